@@ -153,3 +153,26 @@ async def test_a_fetch_is_bounded_by_its_size_after_decompression(deployment, le
         await reading.leave()
         await kafka.close()
     assert max(taken) * size < 2 * reader.FETCH_BYTES
+
+
+async def test_an_enormous_batch_is_a_dead_letter_and_an_alert(deployment, ledger, working, settled):
+    topic = deployment.settings.usage_topic
+    async with producer(deployment) as sender:
+        for name in ("first", "second"):
+            await sender.send_and_wait(topic, call(name), partition=0)
+            batch = sender.create_batch()
+            batch._builder = _DefaultRecordBatchBuilderPy(
+                2, DefaultRecordBase.CODEC_ZSTD, 0, -1, -1, -1, 1 << 30
+            )
+            for _ in range(65):
+                batch.append(key=None, value=b" " * 2**20, timestamp=None)
+            await (await sender.send_batch(batch, topic, partition=0))
+    for _ in range(2):  # the second start checks the last record, which stands for a batch
+        async with working():
+            await settled()
+    assert await costs(ledger) == priced("first", "second")
+    refused = await dead_letters.page(ledger.pool, None, 10, None)
+    assert [each.origin for each in refused] == [f"{topic}/0@131", f"{topic}/0@65"]
+    assert "from offset 67 to here is damaged, or unpacks to over 64 MiB" in refused[0].reason
+    causes = await ledger.pool.fetch("SELECT DISTINCT body->'subject'->>'cause' FROM costmeter.alerts")
+    assert [cause for (cause,) in causes] == ["batch"]

@@ -1,17 +1,21 @@
 """Makes an aiokafka consumer hand over records as parsed, and read header names that are not UTF-8.
 
-The broker accepts such a name, and aiokafka then raises on every fetch of it. This uses private names of
-aiokafka 0.14.
+The broker accepts such a name, and aiokafka then raises on every fetch of it. A batch that cannot be unpacked
+becomes one record, which holds it as it was sent. This uses private names of aiokafka 0.14.
 """
 
 import struct
+import sys
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from typing import Any, Protocol
 
 from aiokafka.consumer import fetcher
-from aiokafka.record.default_records import _DefaultRecordBatchPy
+from aiokafka.record.default_records import DefaultRecordBatch, _DefaultRecordBatchPy, _DefaultRecordPy
 from aiokafka.record.memory_records import MemoryRecords
+
+from costmeter.kafka.unpacking import DECODERS, CannotUnpack
+from costmeter.usage.records import WHOLE_BATCH
 
 _FRAME = struct.Struct(">qi")  # a batch's first offset, and the length of the rest
 _AS_PARSED = object()
@@ -33,15 +37,22 @@ def fingerprint(record: KafkaRecord) -> int:
 
 def consumer_options() -> dict[str, Any]:
     """With these options a consumer gives `KafkaRecord`s. Other consumers' records stay as they were."""
-    fetcher.MemoryRecords = _Batches
-    fetcher.PartitionRecords = _Records
+    _install()
     return {"value_deserializer": _AS_PARSED}
 
 
 def first_record(data: bytes, offset: int) -> KafkaRecord | None:
     """The first record of a fetch response at or after `offset`."""
+    _install()
     records = _Records(None, _Batches(data), (), offset, None, _AS_PARSED, True, fetcher.READ_UNCOMMITTED)
     return next(records, None)
+
+
+def _install() -> None:
+    fetcher.MemoryRecords = _Batches
+    fetcher.PartitionRecords = _Records
+    for parser in (DefaultRecordBatch, _DefaultRecordBatchPy):
+        vars(sys.modules[parser.__module__]).update(DECODERS)
 
 
 class _Batches:
@@ -54,6 +65,14 @@ class _Batches:
     def forgive_from(self, offset: int) -> None:
         self._use(_ForgivingBatches(self._data, offset))
 
+    def as_one_record(self, offset: int) -> KafkaRecord:
+        """The first batch that reaches `offset`, at that batch's last offset."""
+        batch = _ForgivingBatches(self._data, offset).next_batch()
+        headers = [(WHOLE_BATCH, b"%d" % batch.base_offset)]
+        place = batch.next_offset - 1, batch.max_timestamp, batch.timestamp_type
+        record: KafkaRecord = _DefaultRecordPy(*place, None, bytes(batch._buffer), headers)
+        return record
+
     def size_in_bytes(self) -> int:
         return len(self._data)
 
@@ -62,12 +81,20 @@ class _Batches:
 
 
 class _Records(fetcher.PartitionRecords):  # type: ignore[misc]
+    next_fetch_offset: int
+
     def _unpack_records(self) -> Iterator[KafkaRecord]:
-        try:
-            yield from super()._unpack_records()
-        except UnicodeDecodeError:
-            self._records.forgive_from(self.next_fetch_offset)
-            yield from super()._unpack_records()
+        while True:
+            try:
+                yield from super()._unpack_records()
+                return
+            except UnicodeDecodeError:
+                self._records.forgive_from(self.next_fetch_offset)
+                continue
+            except CannotUnpack:
+                whole = self._records.as_one_record(self.next_fetch_offset)
+            self.next_fetch_offset = whole.offset + 1
+            yield self._consumer_record(self._tp, whole)
 
     def _consumer_record(self, partition: object, record: KafkaRecord) -> Any:
         if self._value_deserializer is _AS_PARSED:

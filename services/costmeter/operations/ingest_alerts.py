@@ -8,6 +8,7 @@ from costmeter.ledger import dead_letters
 from costmeter.ledger.dead_letters import Refusal
 from costmeter.operations.ledger import Transaction
 from costmeter.pricing.row import CostRow
+from costmeter.usage.records import batch_start
 
 FLOOD_COUNT = 100
 FLOOD_PERIOD = timedelta(minutes=5)
@@ -35,10 +36,12 @@ def unpriced(rows: Sequence[CostRow], now: datetime) -> list[Alert]:
 
 
 async def refused(tx: Transaction, refusals: Sequence[Refusal]) -> list[Alert]:
-    """At most one an hour for conflicts, and one for a flood."""
+    """At most one an hour for conflicts, one for whole batches, and one for a flood."""
     raised = []
     if conflict := next((each for each in refusals if each.kind == "conflict"), None):
         raised.append(_alert("conflict", "Two different events share an id", conflict, tx.now))
+    if whole := next((each for each in refusals if batch_start(each.record.headers) is not None), None):
+        raised.append(_alert("batch", "A producer's compressed batch was too large to read", whole, tx.now))
     if await dead_letters.count_recent(tx.conn, FLOOD_PERIOD, FLOOD_COUNT) == FLOOD_COUNT:
         what = f"{FLOOD_COUNT} or more records were refused in {FLOOD_PERIOD.seconds // 60} minutes"
         raised.append(_alert("flood", what, refusals[-1], tx.now))

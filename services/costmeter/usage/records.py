@@ -16,6 +16,10 @@ Headers = Iterable[tuple[Any, bytes | None]]
 MAX_KEPT_BYTES = 900_000
 """What is published of an oversized event, to become its dead letter. Kafka takes about 1 MB."""
 
+MAX_BATCH_BYTES = 64 << 20
+WHOLE_BATCH = "costmeter-whole-batch"
+"""The header of a record that stands for a batch that was not unpacked. It holds the batch's first offset."""
+
 
 def read_record(
     value: bytes | None, headers: Headers | None, arrived_at: datetime, zone: tzinfo | None = None
@@ -31,6 +35,11 @@ def read_record(
         ):
             return read_event(cloudevents.from_binary(attributes, parse_json(value)), arrived_at, zone)
         read = read_event(value, arrived_at, zone)
+        if type(read) is Rejected and (first := batch_start(headers)) is not None:
+            return Rejected(
+                f"the compressed batch from offset {first} to here is damaged, or unpacks to over "
+                f"{MAX_BATCH_BYTES >> 20} MiB: publish its events again in smaller batches"
+            )
         if type(read) is Rejected and len(value) <= MAX_EVENT_BYTES and b'"specversion"' in value:
             envelope = parse_json(value)
             if isinstance(envelope, dict) and "specversion" in envelope:
@@ -38,6 +47,12 @@ def read_record(
     except InvalidInput as error:
         return Rejected(str(error))
     return read
+
+
+def batch_start(headers: Headers | None) -> int | None:
+    """The first offset of the batch that a record stands for, if it stands for one."""
+    text = dict(headers or ()).get(WHOLE_BATCH) or b""
+    return int(text) if text.isdigit() and len(text) < 20 else None
 
 
 def message(value: bytes, read: Event | Rejected) -> tuple[bytes | None, bytes]:
