@@ -161,7 +161,7 @@ async def _repeat_rows(conn: Connection, month: datetime, next_month: datetime) 
         INSERT INTO {table} SELECT {", ".join(_RENEWED.get(name, f"t.{name}") for name in rows.COLUMNS)}
         FROM quarters q, LATERAL (SELECT * FROM templates WHERE block = q.block OFFSET 0) t;
         ALTER TABLE costmeter.costs ATTACH PARTITION {table} FOR VALUES FROM ('{month}') TO ('{next_month}');
-        INSERT INTO costmeter.event_ids (event_id, timestamp) SELECT event_id, timestamp FROM {table};
+        INSERT INTO costmeter.event_ids SELECT timestamp, costmeter.id_key(event_id) FROM {table};
         ANALYZE {table}"""
     )
 
@@ -180,11 +180,8 @@ async def _roll_up(conn: Connection, blocks: list[list[CostRow]]) -> None:
         )
         sources[family] = f"(SELECT * FROM quarters JOIN {family.name} USING (block))"
     for family, source in sources.items():
-        for cube in family.cubes:
-            columns = ", ".join(("start", *cube.dimensions, *family.sums))
-            order = "feature, user_id" if cube.table == "month_feature_users" else "1, 2"
-            select = rollups.cube_select(family, cube, f"{source} source")
-            await conn.execute(f"INSERT INTO costmeter.{cube.table} ({columns}) {select} ORDER BY {order}")
+        for cubes in family.passes:
+            await rollups.add_to_cubes(conn, family, cubes, source)
         await conn.execute(f"DELETE FROM costmeter.{family.name}_deltas")
 
 

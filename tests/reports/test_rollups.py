@@ -11,12 +11,12 @@ from zoneinfo import ZoneInfo
 import pytest
 from msgspec.structs import replace
 
-from costmeter.ledger import rollups
+from costmeter.ledger import cube_statements, retention, rollups
 from costmeter.ledger.rows import read_row
 from costmeter.money import exact
 from costmeter.operations.corrections import correct
 from costmeter.operations.rollups import fold_all, upkeep
-from costmeter.reports.cubes import FAMILIES
+from costmeter.reports.cubes import FAMILIES, MAX_TAG_NAMES
 
 ZONES = [
     "UTC",
@@ -39,7 +39,9 @@ VALUES = {
     "meter": ["retry", "offline", "prefix", None],
     "outcome": ["success", "error", "truncated"],
 }
+TAGS = {"plan": ["free", 'p"r\\o\n', None], "trace": [*"abcdefgh", None]}
 COMMON = ["feature", "model", "user_id", "tenant_id"]
+TAGGED = ["feature", "model", "tags.plan", "tags.trace"]
 
 
 def moment(rng):
@@ -53,12 +55,12 @@ def traffic(call, rng, count):
         if rng.random() < 0.1:
             fields["reported_cost_usd"] = "0.1234567890123456789012345678901"
         counts = {name: rng.choice([0, rng.randrange(300_000)]) for name in ("read", "written", "reasoning")}
-        tags = {"plan": rng.choice(["free", "pro"])}
+        tags = {name: value for name, values in TAGS.items() if (value := rng.choice(values))}
         yield call(rng.randrange(9_000), 7, **counts, **fields, timestamp=moment(rng), tags=tags)
 
 
 def value_of(row, name):
-    return row.tags[name[5:]] if name.startswith("tags.") else getattr(row, name)
+    return (row.tags or {}).get(name[5:]) if name.startswith("tags.") else getattr(row, name)
 
 
 def passes(row, name, wanted):
@@ -83,7 +85,7 @@ def bucket_of(timestamp, bucket, zone):
 
 
 async def check_random_query(report, rows, rng):
-    names = COMMON if rng.random() < 0.7 else [*VALUES, "status", "tags.plan"]
+    names = rng.choice([COMMON, COMMON, TAGGED, TAGGED, [*VALUES, "status", "tags.plan"]])
     group_by = rng.sample(names, rng.choice([0, 1, 1, 2]))
     filters = {name: value_of(rng.choice(rows), name) for name in rng.sample(names, rng.choice([0, 0, 1]))}
     start, end = sorted([moment(rng), moment(rng) + timedelta(seconds=rng.choice([0, 900]))])
@@ -139,7 +141,8 @@ async def change(ledger, event_ids, how):
         await correct(tx, event_ids, how, kind="void", reason="test", actor="test")
 
 
-async def test_every_path_equals_a_plain_sum(ledger, priced, store, call, report):
+async def test_every_path_equals_a_plain_sum(ledger, priced, store, call, report, monkeypatch):
+    monkeypatch.setattr(cube_statements, "MAX_TAG_ROWS", 18)
     rng = random.Random(1)
     folded, waiting = list(traffic(call, rng, 350)), list(traffic(call, rng, 150))
     await store(folded)
@@ -151,6 +154,7 @@ async def test_every_path_equals_a_plain_sum(ledger, priced, store, call, report
     await change(ledger, moved, lambda row: replace(row, user_id="moved", feature="chat"))
     rows = [read_row(record) for record in await ledger.pool.fetch("SELECT * FROM costmeter.costs")]
     assert len(rows) == 440
+    assert await ledger.pool.fetchval("SELECT count(*) FROM costmeter.tag_gaps WHERE tag = 'trace'")
 
     with exact():
         for _ in range(2):
@@ -184,13 +188,63 @@ async def test_upkeep_folds_only_what_has_waited(ledger, store, event):
 
 
 async def test_a_removed_row_leaves_no_trace_of_its_user(ledger, store, event):
-    await store([event(event_id="e1", user_id="ann")])
+    await store([event(event_id="e1", user_id="ann", tags={"who": "ann"})])
     await fold_all(ledger)
     await change(ledger, ["e1"], lambda row: None)
     await fold_all(ledger)
 
     for cube in (cube for family in FAMILIES for cube in family.cubes):
         assert await ledger.pool.fetchval(f"SELECT count(*) FROM costmeter.{cube.table}") == 0
+
+
+async def kept_tags(ledger):
+    query = "SELECT DISTINCT extract(day FROM start AT TIME ZONE 'UTC')::int, tag FROM costmeter.day_tags"
+    return {tuple(each) for each in await ledger.pool.fetch(query)}
+
+
+async def test_a_varied_tag_is_given_up_for_that_day_alone(ledger, store, event, report, monkeypatch):
+    monkeypatch.setattr(cube_statements, "MAX_TAG_ROWS", 3)
+    for day, traces in [(1, "ab"), (2, "abc"), (2, "d"), (2, "a"), (3, "a")]:
+        at = f"2026-03-0{day}T10:00:00Z"
+        await store([event(timestamp=at, tags={"plan": "pro", "trace": each}) for each in traces])
+        await fold_all(ledger)
+
+    found = await report("group_by=tags.trace&order_by=tags.trace")
+
+    assert [(row["tags.trace"], row["events"]) for row in found.rows] == [
+        ("a", 4),
+        ("b", 2),
+        ("c", 1),
+        ("d", 1),
+    ]
+    every = {(day, tag) for day in (1, 2, 3) for tag in ("", "plan", "trace")}
+    assert await kept_tags(ledger) == every - {(2, "trace")}
+    assert await mismatches(ledger) == []
+
+
+async def test_a_day_with_too_many_names_of_tags_is_given_up(ledger, store, event, report):
+    await store([event(timestamp="2026-03-01T10:00:00Z", tags={"n0": "x"})])
+    for first in (0, MAX_TAG_NAMES + 1):
+        names = range(first, first + MAX_TAG_NAMES + 1)
+        await store([event(timestamp="2026-03-02T10:00:00Z", tags={f"n{each}": "x"}) for each in names])
+        await fold_all(ledger)
+
+    found = await report("group_by=tags.n0")
+
+    assert {row["tags.n0"]: row["events"] for row in found.rows} == {"x": 2, None: 2 * MAX_TAG_NAMES + 1}
+    assert await kept_tags(ledger) == {(1, ""), (1, "n0")}
+    assert await ledger.pool.fetchval("SELECT count(*) FROM costmeter.tag_gaps") == 1
+    assert await mismatches(ledger) == []
+
+
+async def test_a_tag_is_read_from_its_cube(ledger, store, event, report):
+    await store([event(tags={"plan": "pro"}), event(tags={"team": "a"}), event()])
+    await fold_all(ledger)
+    await ledger.pool.execute("DELETE FROM costmeter.costs")
+
+    found = await report("group_by=tags.plan")
+
+    assert {row["tags.plan"]: row["events"] for row in found.rows} == {"pro": 1, None: 2}
 
 
 async def test_verify_names_each_tampered_cube(ledger, store, event):
@@ -222,3 +276,6 @@ async def test_a_dropped_month_keeps_its_totals(ledger, store, event, report, fo
     assert await mismatches(ledger) == []
     assert (by_feature.total["cost_usd"], by_feature.dropped_months) == (Decimal(2), [])
     assert by_session.dropped_months == [datetime(2026, 3, 1, tzinfo=UTC)]
+    assert (await report("group_by=tags.plan")).dropped_months == by_session.dropped_months
+    await retention.forget_dropped(ledger.pool)
+    assert await kept_tags(ledger) == ({(2, "")} if folded else set())

@@ -32,7 +32,7 @@ class Clauses:
 
     def dimension(self, name: str, feature_depth: int | None = None) -> str:
         if name.startswith("tags."):
-            return f"(tags ->> {self.bind(name.removeprefix('tags.'), 'text')})"
+            return f"(tags::jsonb ->> {self.bind(name.removeprefix('tags.'), 'text')})"
         if name == "feature" and feature_depth:
             return f"array_to_string((string_to_array(feature, '.'))[1:{feature_depth:d}], '.')"
         assert name in _COLUMNS, name

@@ -46,7 +46,7 @@ async def drop(conn: Connection, month: datetime) -> None:
     # Sent again, these would be stamped with a new arrival in a month that is kept.
     keep_ids = f"""
         UPDATE costmeter.event_ids SET timestamp = 'infinity'
-        WHERE event_id IN (SELECT event_id FROM {table} WHERE flags && $1)
+        WHERE id_key IN (SELECT costmeter.id_key(event_id) FROM {table} WHERE flags && $1)
     """
     await conn.execute(keep_ids, list(TIMED_BY_ARRIVAL))
     await conn.execute(f"DROP TABLE {table}")
@@ -56,6 +56,9 @@ async def forget_dropped(conn: Connection) -> None:
     """An event from a dropped month is refused by its time, so its id is no longer needed."""
     await conn.execute(_FORGET_IDS)
     await conn.execute(f"DELETE FROM costmeter.corrections WHERE {DROPPED.format('timestamp')}")
+    # A tag can name a person, and without the rows nothing could erase it.
+    for table in ("day_tags", "tag_gaps"):
+        await conn.execute(f"DELETE FROM costmeter.{table} WHERE {DROPPED.format('start')}")
 
 
 async def delete_old(conn: Connection, table: str, age: timedelta) -> int:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from costmeter.reports.cubes import SUBJECTS, TOTALS, UNITS, WHOLE_CALL_UNITS, Family, Grain
+from costmeter.ledger.row_format import PRICE_LINES
+from costmeter.reports.cubes import SUBJECTS, TAGS, TOTALS, UNITS, WHOLE_CALL_UNITS, Family, Grain
 from costmeter.reports.deltas import QUARTER_S, deltas
 
 DELTA_COLUMNS = dict(zip((TOTALS, UNITS, SUBJECTS), map(tuple, deltas([], [])), strict=True))
@@ -33,8 +34,7 @@ _LINES = f"""(
         provider_account, model, service_tier, meter, outcome, status, tags,
         coalesce(line.card, costs.card) AS card, unit, 1 AS lines, quantity, line.cost_usd
     FROM costmeter.costs, LATERAL (
-        SELECT item ->> 0, (item ->> 1)::numeric, (item ->> 2)::numeric, item ->> 5
-        FROM jsonb_array_elements(costs.lines::jsonb) item
+        SELECT * FROM {PRICE_LINES}
         UNION ALL
         SELECT key, value::numeric, 0, NULL FROM json_each_text(costs.units)
         WHERE (costs.lines -> 0 ->> 0 IN {WHOLE_CALL_UNITS}) IS NOT FALSE
@@ -50,10 +50,27 @@ def pending(family: Family, dimensions: Iterable[str]) -> str:
     """The entries of the deltas that are not folded yet, as a subquery with at least these dimensions."""
     # Postgres unpacks every array that is named, used or not.
     unused = set(family.dimensions) - {*dimensions, *_USED_BY_TERMS}
-    columns = ", ".join(f"unnest({name}) AS {name}" for name in DELTA_COLUMNS[family] if name not in unused)
+    columns = ", ".join(
+        f"{'json_array_elements_text(tags::json)' if name == 'tags' else f'unnest({name})'} AS {name}"
+        for name in DELTA_COLUMNS[family]
+        if name not in unused
+    )
     return f"""(
         SELECT *, to_timestamp(quarter * {QUARTER_S}::float8) AS start
         FROM (SELECT id, {columns} FROM costmeter.{family.name}_deltas) entries)"""
+
+
+def folded_tag(name: str) -> str:
+    """The cube of tags as a subquery with `tags`, in which each cost row counts once. `name` is SQL.
+
+    The rows that lack the tag are all rows, less those that have it.
+    """
+    key = ", ".join(("start", *TAGS.dimensions[2:]))
+    sums, table = ", ".join(SUBJECTS.sums), f"costmeter.{TAGS.table}"
+    rest = ", ".join(f"sum(CASE tag WHEN '' THEN {each} ELSE -{each} END)" for each in SUBJECTS.sums)
+    return f"""(
+        SELECT {key}, jsonb_build_object(tag, value) AS tags, {sums} FROM {table} WHERE tag = {name}
+        UNION ALL SELECT {key}, NULL, {rest} FROM {table} WHERE tag IN ('', {name}) GROUP BY {key})"""
 
 
 def term(name: str) -> str:

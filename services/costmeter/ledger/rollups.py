@@ -1,14 +1,21 @@
 """Report totals: added to with each batch, folded into cubes in the background, checked against the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from decimal import Decimal
 from itertools import count
+from typing import Any
+
+import msgspec
 
 from costmeter import moments
+from costmeter.ledger import cube_statements
 from costmeter.ledger import rollup_sources as sources
 from costmeter.ledger.arrays import array_literal
+from costmeter.ledger.clauses import prepare
 from costmeter.ledger.database import Connection
 from costmeter.pricing.row import CostRow
-from costmeter.reports.cubes import FAMILIES, SUBJECTS, Cube, Family
+from costmeter.reports.cubes import FAMILIES, SUBJECTS, Cube, Family, dimensions_of
 from costmeter.reports.deltas import deltas
 
 FOLD_LIMIT = 3_000_000
@@ -17,26 +24,28 @@ FOLD_LIMIT = 3_000_000
 # A frozen process must let go of the fold's lock.
 _FOLD_SETTINGS = """
     SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL work_mem = '64MB'; SET LOCAL jit = off"""
-_MISMATCHES_SHOWN = 10
 _TYPES = {"quarter": "integer", "events": "integer", "lines": "integer"}
 _TYPES |= {"is_estimated": "boolean", "long_context": "boolean"}
 _NUMBER_ENDINGS = ("_usd", "_tokens", "_count", "quantity")
 
 
-def _array_type(family: Family, column: str) -> str:
-    if not column.endswith(_NUMBER_ENDINGS):
-        return _TYPES.get(column, "text")
-    return "bigint" if family is SUBJECTS and column != "cost_usd" else "numeric"
+def _parameter(family: Family, column: str, number: int) -> str:
+    if column == "tags":
+        return f"${number}::text"
+    kind = _TYPES.get(column, "text")
+    if column.endswith(_NUMBER_ENDINGS):
+        kind = "bigint" if family is SUBJECTS and column != "cost_usd" else "numeric"
+    return f"${number}::text::{kind}[]"
 
 
 def _append_statement() -> str:
     numbers = count(1)
     inserts = []
     for family, columns in sources.DELTA_COLUMNS.items():
-        arrays = {name: f"${next(numbers)}::text::{_array_type(family, name)}[]" for name in columns}
+        values = ", ".join(_parameter(family, name, next(numbers)) for name in columns)
         inserts.append(
             f"{family.name} AS (INSERT INTO costmeter.{family.name}_deltas ({', '.join(columns)})"
-            f" VALUES ({', '.join(arrays.values())}))"
+            f" VALUES ({values}))"
         )
     return f"WITH {', '.join(inserts)} SELECT"
 
@@ -52,7 +61,11 @@ async def add(conn: Connection, added: list[CostRow], removed: list[CostRow]) ->
 
 def delta(added: Sequence[CostRow], removed: Sequence[CostRow]) -> list[str]:
     """The work of `add` that needs no database."""
-    return [array_literal(values) for family in deltas(added, removed) for values in family.values()]
+    return [
+        msgspec.json.encode(values).decode() if name == "tags" else array_literal(values)
+        for family in deltas(added, removed)
+        for name, values in family.items()
+    ]
 
 
 async def append(conn: Connection, columns: list[str]) -> None:
@@ -90,57 +103,41 @@ async def fold(conn: Connection, family: Family, *, wait: bool = False) -> int:
         )
         if not ids:
             return 0
-        for cube in family.cubes:
-            if emptied := await conn.fetchval(_fold_statement(family, cube), ids):
-                await conn.execute(f"DELETE FROM costmeter.{cube.table} WHERE ctid = ANY($1::tid[])", emptied)
+        for cubes in family.passes:
+            chosen = f"(SELECT * FROM {_pending(family, cubes)} entries WHERE id = ANY($1::bigint[]))"
+            await add_to_cubes(conn, family, cubes, chosen, ids)
         await conn.execute(f"DELETE FROM {table} WHERE id = ANY($1::bigint[])", ids)
     return int(entries)
 
 
-def _fold_statement(family: Family, cube: Cube) -> str:
-    key = ", ".join(("start", *cube.dimensions))
-    additions = ", ".join(f"{name} = cube.{name} + excluded.{name}" for name in family.sums)
-    entries = f"{sources.pending(family, cube.dimensions)} source WHERE id = ANY($1::bigint[])"
-    return f"""
-        WITH changed AS (
-            INSERT INTO costmeter.{cube.table} AS cube ({key}, {", ".join(family.sums)})
-            {cube_select(family, cube, entries)} ORDER BY {", ".join((*cube.dimensions, "1"))}
-            ON CONFLICT ({key}) DO UPDATE SET {additions}
-            RETURNING ctid AS place, {family.sums[0]} AS counted)
-        SELECT array_agg(place) FROM changed WHERE counted = 0"""
+async def add_to_cubes(
+    conn: Connection, family: Family, cubes: Sequence[Cube], source: str, *values: object
+) -> None:
+    """From a subquery of cost rows or of deltas' entries, whose parameters are `values`."""
+    [emptied] = await conn.fetch(cube_statements.adding(family, cubes, source), *values)
+    for cube, places in zip(cubes, emptied, strict=True):
+        if places:
+            await conn.execute(f"DELETE FROM costmeter.{cube.table} WHERE ctid = ANY($1::tid[])", places)
 
 
-def cube_select(family: Family, cube: Cube, source: str) -> str:
-    """The cube's rows, as worked out from cost rows or deltas."""
-    columns = (f"{sources.start_of(cube.grain)} AS start", *cube.dimensions, *sources.summed(family.sums))
-    key = ", ".join(("1", *cube.dimensions))
-    return f"SELECT {', '.join(columns)} FROM {source} GROUP BY {key}"
+def _pending(family: Family, cubes: Sequence[Cube]) -> str:
+    return sources.pending(family, dimensions_of(cubes))
 
 
 async def verify(conn: Connection) -> list[str]:
     """Where the rollups differ from the cost rows, in the caller's snapshot. Dropped months are left out."""
+    await prepare(conn)
     mismatches = []
     for family in FAMILIES:
-        for cube in family.cubes:
-            for record in await conn.fetch(_verify_statement(family, cube)):
-                where = "".join(f", {name} {record[name]!r}" for name in cube.dimensions)
-                gaps = ", ".join(f"{name} by {record[name]:+f}" for name in family.sums if record[name])
-                start = moments.text(record["start"])
-                mismatches.append(f"rollup {cube.table} at {start}{where} differs from the rows: {gaps}")
+        for cubes in family.passes:
+            statement = cube_statements.comparing(family, cubes, _pending(family, cubes))
+            for cube, found in zip(cubes, (await conn.fetch(statement))[0], strict=True):
+                mismatches += [_mismatch(family, cube, each) for each in found or ()]
     return mismatches
 
 
-def _verify_statement(family: Family, cube: Cube) -> str:
-    key = ", ".join(("start", *cube.dimensions))
-    return f"""
-        SELECT {key}, {", ".join(f"sum({name})::numeric AS {name}" for name in family.sums)}
-        FROM (
-            SELECT {key}, {", ".join(family.sums)} FROM costmeter.{cube.table}
-            UNION ALL {cube_select(family, cube, f"{sources.pending(family, cube.dimensions)} source")}
-            UNION ALL SELECT {key}, {", ".join(f"-{name}" for name in family.sums)}
-            FROM ({cube_select(family, cube, f"{sources.rows(family)} source")}) recounted
-        ) sides
-        GROUP BY {key}
-        HAVING ({" OR ".join(f"sum({name}) <> 0" for name in family.sums)})
-            AND date_trunc('month', start, 'UTC') NOT IN (SELECT month FROM costmeter.dropped_months)
-        ORDER BY {key} LIMIT {_MISMATCHES_SHOWN}"""
+def _mismatch(family: Family, cube: Cube, found: Mapping[str, Any]) -> str:
+    where = "".join(f", {name} {found[name]!r}" for name in cube.dimensions)
+    gaps = ", ".join(f"{name} by {Decimal(found[name]):+f}" for name in family.sums if found[name])
+    start = moments.text(datetime.fromisoformat(found["start"]))
+    return f"rollup {cube.table} at {start}{where} differs from the rows: {gaps}"

@@ -7,6 +7,7 @@ from typing import Any
 from costmeter.ledger import rollup_sources as sources
 from costmeter.ledger.clauses import Clauses, prepare
 from costmeter.ledger.database import Connection
+from costmeter.reports.cubes import TAGS, dimensions_of
 from costmeter.reports.deltas import QUARTER_S
 from costmeter.reports.plan import Piece, cell, plan
 from costmeter.reports.selection import Group, Selection, Span
@@ -32,7 +33,7 @@ class Reader:
         self.extent = extent
         """From the ledger's first quarter hour to its last. Open at both ends while it is empty."""
         self.missed_months: set[datetime] = set()
-        self._dropped = dropped
+        self._dropped = [Span(*cell(month, "month")) for month in dropped]
         self._answered: list[tuple[Selection, list[Group]]] = []
 
     @classmethod
@@ -44,10 +45,7 @@ class Reader:
         return cls(conn, Span(first, last), dropped)
 
     def reads_rows(self, span: Span) -> None:
-        for month in self._dropped:
-            start, end = cell(month, "month")
-            if (span.start is None or span.start < end) and (span.end is None or start < span.end):
-                self.missed_months.add(start)
+        self.missed_months |= {month.start for month in self._dropped if month.start and month.overlaps(span)}
 
     async def sums(self, selection: Selection) -> list[Group]:
         for asked, answer in self._answered:
@@ -57,36 +55,40 @@ class Reader:
         return self._answered[-1][1]
 
     async def _read(self, selection: Selection) -> list[Group]:
-        clauses = Clauses()
-        branches = list(self._branches(clauses, selection, previous=False))
+        clauses, gaps = Clauses(), await self._tag_gaps(selection.only_tag)
+        pieces = plan(selection, selection.span, selection.edges, self.extent, gaps)
+        branches = list(self._branches(clauses, selection, pieces, previous=False))
         if selection.previous:
-            branches += self._branches(clauses, selection, previous=True)
-        if by_sorting := self._has_few_rows_a_group(selection):
+            earlier = plan(selection, selection.previous, selection.previous_edges, self.extent, gaps)
+            branches += self._branches(clauses, selection, earlier, previous=True)
+        if by_sorting := _has_few_rows_a_group(selection, pieces[0]):
             await self.conn.execute("SET LOCAL enable_hashagg = off")
         records = await self.conn.fetch(_statement(selection, branches), *clauses.values)
         if by_sorting:
             await self.conn.execute("SET LOCAL enable_hashagg = on")
         return groups(records, len(selection.dimensions), selection.names)
 
-    def _has_few_rows_a_group(self, selection: Selection) -> bool:
-        """Then a hash table of exact sums takes twice as long as sorting, which Postgres cannot foresee."""
-        if "user_id" not in selection.dimensions or selection.keys is not None:
-            return False
-        pieces = plan(selection, selection.span, selection.edges, self.extent)
-        return pieces[0].cube is not None and pieces[0].cube.grain == "month"
+    async def _tag_gaps(self, tag: str | None) -> list[Span]:
+        """Tags can be personal, so their totals are dropped with their month."""
+        if tag is None:
+            return []
+        days = await self.conn.fetch("SELECT start FROM costmeter.tag_gaps WHERE tag IN ('', $1)", tag)
+        return [*(Span(*cell(day, "day")) for (day,) in days), *self._dropped]
 
-    def _branches(self, clauses: Clauses, selection: Selection, previous: bool) -> Iterator[str]:
-        span = selection.previous if previous and selection.previous else selection.span
-        edges = selection.previous_edges if previous else selection.edges
+    def _branches(
+        self, clauses: Clauses, selection: Selection, pieces: list[Piece], previous: bool
+    ) -> Iterator[str]:
         keys = clauses.grouped(selection)
         labels = [f'{key} COLLATE "C" AS key_{at}' for at, key in enumerate(keys)]
-        labels.append(f"{clauses.bucket(edges)} AS bucket")
+        labels.append(
+            f"{clauses.bucket(selection.previous_edges if previous else selection.edges)} AS bucket"
+        )
         wanted = f"{clauses.passing(selection.filters)} AND {clauses.among(keys, selection.keys)}"
-        for piece in plan(selection, span, edges, self.extent):
+        for piece in pieces:
             if piece.cube is None:
                 self.reads_rows(piece.span)
             during = clauses.during(piece.span)
-            for source, summed in _sources(piece):
+            for source, summed in _sources(clauses, selection, piece):
                 columns = ", ".join([*labels, *_terms(selection, piece.sign, previous, summed)])
                 yield f"SELECT {columns} FROM {source} source WHERE {during} AND {wanted}"
 
@@ -104,14 +106,20 @@ def groups(records: Sequence[Any], width: int, names: Sequence[str]) -> list[Gro
     ]
 
 
-def _sources(piece: Piece) -> list[tuple[str, bool]]:
+def _has_few_rows_a_group(selection: Selection, main: Piece) -> bool:
+    """Then a hash table of exact sums takes twice as long as sorting, which Postgres cannot foresee."""
+    by_user = "user_id" in selection.dimensions and selection.keys is None
+    return by_user and main.cube is not None and main.cube.grain == "month"
+
+
+def _sources(clauses: Clauses, selection: Selection, piece: Piece) -> list[tuple[str, bool]]:
     """Each with whether it holds sums already."""
     if piece.cube is None:
         return [(sources.rows(piece.family), False)]
-    return [
-        (f"costmeter.{piece.cube.table}", True),
-        (sources.pending(piece.family, piece.cube.dimensions), False),
-    ]
+    folded = f"costmeter.{piece.cube.table}"
+    if piece.cube is TAGS:
+        folded = sources.folded_tag(clauses.bind(selection.only_tag, "text"))
+    return [(folded, True), (sources.pending(piece.family, dimensions_of([piece.cube])), False)]
 
 
 def _terms(selection: Selection, sign: int, previous: bool, summed: bool) -> Iterator[str]:

@@ -1,11 +1,11 @@
 """What a batch of cost rows adds to each family of rollups, as named columns.
 
-This runs for every event, so it works column by column, in the interpreter's own loops.
+This runs for every event. Fields are spelt out, since the interpreter reads them twice as fast that way.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
-from operator import attrgetter
+from decimal import Decimal
 from typing import Any
 
 from costmeter.money import ZERO, exact
@@ -35,16 +35,9 @@ _TOTAL_SUMS = (
     "growth_usd",
     "cache_saving_usd",
 )
-_SUBJECT_KEY = ("feature", "provider", "model", "tenant_id", "user_id")
-_SUBJECT_SUMS = ("cost_usd", "request_count", "input_tokens", "output_tokens")
 _SIGNED = frozenset({"events", "lines", "quantity", *_TOTAL_SUMS})
 
-_total_key = attrgetter(*_TOTAL_KEY)
-_total_sums = attrgetter(*_TOTAL_SUMS)
-_quantity, _cost = attrgetter("quantity"), attrgetter("cost_usd")
-_SUBJECT_COLUMNS = {name: attrgetter(name) for name in (*_SUBJECT_KEY, *_SUBJECT_SUMS)}
-
-_Groups = dict[int, dict[tuple[Any, ...], list[CostRow]]]  # by quarter, then by key
+_Groups = dict[tuple[Any, ...], list[CostRow]]  # by quarter and `_TOTAL_KEY`
 
 
 def deltas(added: Sequence[CostRow], removed: Sequence[CostRow]) -> list[Columns]:
@@ -65,11 +58,23 @@ def _less(gained: Columns, lost: Columns) -> Columns:
 
 def _summarise(rows: Sequence[CostRow]) -> list[Columns]:
     quarters = _quarters(rows)
-    groups: _Groups = defaultdict(lambda: defaultdict(list))
-    for quarter, key, row in zip(quarters, map(_total_key, rows), rows, strict=True):
-        groups[quarter][key].append(row)
-    subjects: Columns = {name: list(map(read, rows)) for name, read in _SUBJECT_COLUMNS.items()}
-    return [_totals(groups), _units(groups), subjects | {"quarter": quarters, "events": [1] * len(rows)}]
+    groups: _Groups = defaultdict(list)
+    for quarter, row in zip(quarters, rows, strict=True):
+        groups[
+            quarter,
+            row.feature,
+            row.provider,
+            row.provider_account,
+            row.model,
+            row.service_tier,
+            row.status,
+            row.card,
+            row.meter,
+            row.outcome,
+            row.is_estimated,
+            row.long_context,
+        ].append(row)
+    return [_totals(groups), _units(groups), _subjects(rows, quarters)]
 
 
 def _quarters(rows: Sequence[CostRow]) -> list[int]:
@@ -79,49 +84,91 @@ def _quarters(rows: Sequence[CostRow]) -> list[int]:
     return [int(time.timestamp()) // QUARTER_S for time in times]
 
 
+def _subjects(rows: Sequence[CostRow], quarters: list[int]) -> Columns:
+    return {
+        "quarter": quarters,
+        "feature": [row.feature for row in rows],
+        "provider": [row.provider for row in rows],
+        "model": [row.model for row in rows],
+        "tenant_id": [row.tenant_id for row in rows],
+        "user_id": [row.user_id for row in rows],
+        "tags": [row.tags for row in rows],
+        "events": [1] * len(rows),
+        "cost_usd": [row.cost_usd for row in rows],
+        "request_count": [row.request_count for row in rows],
+        "input_tokens": [row.input_tokens for row in rows],
+        "output_tokens": [row.output_tokens for row in rows],
+    }
+
+
 def _totals(groups: _Groups) -> Columns:
-    entries = [
-        (quarter, *key, len(rows), *_sums(rows))
-        for quarter in groups
-        for key, rows in groups[quarter].items()
-    ]
+    entries = [(*key, len(rows), *_sums(rows)) for key, rows in groups.items()]
     columns = _columns(("quarter", *_TOTAL_KEY, "events", *_TOTAL_SUMS), entries)
     del columns["card"]
     return columns
 
 
-def _sums(rows: list[CostRow]) -> Sequence[Any]:
-    if len(rows) == 1:
-        return tuple(_total_sums(rows[0]))
-    sums = [sum(filter(None, column)) for column in zip(*map(_total_sums, rows), strict=True)]
-    if rows[0].cost_usd is None:  # the status is in the key, so no row of this group has a cost
-        sums[0] = None
-    return sums
+def _sums(rows: list[CostRow]) -> tuple[Decimal | int | None, ...]:
+    """Those of `_TOTAL_SUMS`."""
+    requests = inputs = cached = written = outputs = reasoning = 0
+    cost = input_cost = output_cost = reasoning_cost = prefix = payload = growth = saving = ZERO
+    for row in rows:
+        requests += row.request_count
+        inputs += row.input_tokens
+        cached += row.cached_input_tokens
+        written += row.cache_write_tokens
+        outputs += row.output_tokens
+        reasoning += row.reasoning_tokens
+        if row.cost_usd is not None:
+            cost += row.cost_usd
+        if row.input_cost_usd is not None:
+            input_cost += row.input_cost_usd
+        if row.output_cost_usd is not None:
+            output_cost += row.output_cost_usd
+        if row.reasoning_cost_usd is not None:
+            reasoning_cost += row.reasoning_cost_usd
+        if row.prefix_usd is not None:
+            prefix += row.prefix_usd
+        if row.payload_usd is not None:
+            payload += row.payload_usd
+        if row.growth_usd is not None:
+            growth += row.growth_usd
+        if row.cache_saving_usd is not None:
+            saving += row.cache_saving_usd
+    counts = requests, inputs, cached, written, outputs, reasoning
+    parts = input_cost, output_cost, reasoning_cost, prefix, payload, growth, saving
+    # The status is in the key, so either every row has a cost or none has.
+    return None if rows[0].cost_usd is None else cost, *counts, *parts
 
 
 def _units(groups: _Groups) -> Columns:
-    merged: dict[tuple[Any, ...], list[CostRow]] = defaultdict(list)
-    for quarter in groups:
-        for key, rows in groups[quarter].items():
-            merged[quarter, *key[: len(_UNIT_KEY)]] += rows
+    merged: _Groups = defaultdict(list)
+    for key, rows in groups.items():
+        merged[key[: 1 + len(_UNIT_KEY)]] += rows
     entries = [
-        (*key, card or own_card, unit, len(lines), sum(map(_quantity, lines)), sum(map(_cost, lines)))
+        (*key, card or own_card, unit, *sums)
         for (*key, own_card), rows in merged.items()
-        for (card, unit), lines in _lines(rows).items()
+        for card, units in _lines(rows).items()
+        for unit, sums in units.items()
     ]
     return _columns(("quarter", *_UNIT_KEY, "unit", "lines", "quantity", "cost_usd"), entries)
 
 
-def _lines(rows: list[CostRow]) -> dict[tuple[str | None, str], list[Line]]:
-    """By card and unit. Quantities that no price line holds count at no cost."""
-    found: dict[tuple[str | None, str], list[Line]] = defaultdict(list)
+def _lines(rows: list[CostRow]) -> dict[str | None, dict[str, list[Any]]]:
+    """By card and unit: lines, quantity and cost. Quantities that no price line holds count at no cost."""
+    found: dict[str | None, dict[str, list[Any]]] = defaultdict(dict)
     for row in rows:
         lines = row.lines
-        for line in lines:
-            found[line.card, line.unit].append(line)
         if not lines or lines[0].unit in WHOLE_CALL_UNITS:
-            for unit, quantity in row.units.items():
-                found[None, unit].append(Line(unit, quantity, ZERO, None))
+            lines = [*lines, *(Line(unit, quantity, ZERO, None) for unit, quantity in row.units.items())]
+        for line in lines:
+            units = found[line.card]
+            if (sums := units.get(line.unit)) is None:
+                units[line.unit] = [1, line.quantity, line.cost_usd]
+            else:
+                sums[0] += 1
+                sums[1] += line.quantity
+                sums[2] += line.cost_usd
     return found
 
 

@@ -12,6 +12,7 @@ import msgspec
 from costmeter import money
 from costmeter.errors import InvalidInput
 from costmeter.pricing.cost import Line
+from costmeter.pricing.short_lines import read_lines
 from costmeter.reports import cursors
 from costmeter.reports.parameters import Pairs, Parameters
 from costmeter.reports.query import (
@@ -60,7 +61,6 @@ _Cursor = tuple[
     str, Annotated[datetime, msgspec.Meta(tz=True)], Annotated[str, msgspec.Meta(pattern=r"^[^\0]*$")]
 ]
 _AMOUNT = re.compile(r"-?[0-9]{1,200}(\.[0-9]{1,400})?")
-_read_lines = msgspec.json.Decoder(list[Line], float_hook=Decimal).decode
 
 Place = tuple[Decimal, datetime, str]
 """A row's cost (-1 for none), time and id."""
@@ -98,7 +98,7 @@ def cursor_after(record: Mapping[str, Any]) -> str:
 
 
 def price_lines(record: Mapping[str, Any]) -> list[Line]:
-    return _read_lines(record["lines"])
+    return read_lines(money.loads(record["lines"]), record)
 
 
 def entry(record: Mapping[str, Any]) -> dict[str, Any]:

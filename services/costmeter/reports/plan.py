@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from costmeter.reports.cubes import FAMILIES, TOTALS, UNITS, Cube, Family, Grain
+from costmeter.reports.cubes import FAMILIES, TAGS, TOTALS, UNITS, Cube, Family, Grain
 from costmeter.reports.selection import Selection, Span
 
 _COARSE_TO_FINE: tuple[Grain, ...] = ("month", "day", "quarter")
@@ -21,13 +21,21 @@ class Piece(NamedTuple):
     sign: int
 
 
-def plan(selection: Selection, span: Span, edges: Sequence[datetime], extent: Span) -> list[Piece]:
-    """`extent` is where the ledger has rows. It steers the rounding, and never changes the result."""
+def plan(
+    selection: Selection, span: Span, edges: Sequence[datetime], extent: Span, tag_gaps: Sequence[Span] = ()
+) -> list[Piece]:
+    """`extent` is where the ledger has rows. It steers the rounding, and never changes the result.
+
+    `tag_gaps` are the days for which no cube holds the selection's tag.
+    """
     needed = {*selection.dimensions, *selection.filters}
+    if tag := selection.only_tag:
+        needed = needed - {f"tags.{tag}"} | {"tag"}
     by_unit = "quantity" in selection.sums
     for family in (UNITS,) if by_unit else (each for each in FAMILIES if each is not UNITS):
         if set(selection.sums) <= set(family.sums) and (cubes := _usable(family, needed, edges)):
-            return list(_cover(family, cubes, span, 1, extent))
+            pieces = _cover(family, cubes, span, 1, extent)
+            return [part for piece in pieces for part in _around(piece, tag_gaps)]
     return [Piece(UNITS if by_unit else TOTALS, None, span, 1)]
 
 
@@ -54,6 +62,21 @@ def _cover(family: Family, cubes: list[Cube], span: Span, sign: int, extent: Spa
         if first and second and first != second:
             rest = Span(min(first, second), max(first, second))
             yield from _cover(family, finer, rest, sign if first < second else -sign, extent)
+
+
+def _around(piece: Piece, tag_gaps: Sequence[Span]) -> Iterator[Piece]:
+    """The rows stand in from the first gap to the last."""
+    start, end = piece.span
+    gaps = [gap for gap in tag_gaps if piece.cube is TAGS and gap.overlaps(piece.span)]
+    if not gaps:
+        yield piece
+        return
+    moments = [moment for gap in gaps for moment in gap if moment]
+    first, last = max(min(moments), start or min(moments)), min(max(moments), end or max(moments))
+    yield piece._replace(cube=None, span=Span(first, last))
+    for rest in (Span(start, first), Span(last, end)):
+        if rest.start != rest.end:
+            yield piece._replace(span=rest)
 
 
 def _nearest(moment: datetime, grain: Grain, extent: Span) -> datetime:

@@ -18,6 +18,10 @@ class Span(NamedTuple):
     start: datetime | None = None
     end: datetime | None = None
 
+    def overlaps(self, other: "Span") -> bool:
+        pairs = (self.start, other.end), (other.start, self.end)
+        return all(start is None or end is None or start < end for start, end in pairs)
+
 
 class Order(NamedTuple):
     name: str
@@ -43,6 +47,12 @@ class Selection:
     def names(self) -> list[str]:
         """Of the sums in each group."""
         return [*self.sums, *(f"previous_{name}" for name in COMPARED_SUMS if self.previous)]
+
+    @property
+    def only_tag(self) -> str | None:
+        """The name of the tag that it groups or filters by, unless it has none or several."""
+        names = {name for name in (*self.dimensions, *self.filters) if name.startswith("tags.")}
+        return names.pop().removeprefix("tags.") if len(names) == 1 else None
 
     def ungrouped(self) -> "Selection":
         return replace(self, dimensions=(), keys=None, order=())

@@ -67,6 +67,7 @@ CREATE TABLE costmeter.subjects_deltas (
     model text[],
     tenant_id text[],
     user_id text[],
+    tags text,  -- a JSON array
     events integer[],
     cost_usd numeric[],
     request_count bigint[],
@@ -81,7 +82,7 @@ DECLARE
 BEGIN
     FOR array_column IN
         SELECT attrelid::regclass AS owner, attname FROM pg_attribute
-        WHERE attndims > 0 AND attrelid = ANY (
+        WHERE attstorage = 'x' AND attrelid = ANY (
             '{costmeter.totals_deltas, costmeter.units_deltas, costmeter.subjects_deltas}'::regclass[])
     LOOP
         EXECUTE format('ALTER TABLE %s ALTER %I SET STORAGE EXTERNAL', array_column.owner, array_column.attname);
@@ -205,6 +206,21 @@ CREATE TABLE costmeter.day_tenants (
     UNIQUE NULLS NOT DISTINCT (start, tenant_id, feature, provider, model)
 ) WITH (fillfactor = 70);
 
+-- A cost row counts once for each of its tags, and once where `tag` and `value` are empty.
+CREATE TABLE costmeter.day_tags (
+    start timestamptz,
+    LIKE costmeter.basic_sums,
+    tag text COLLATE "C",
+    value text COLLATE "C",
+    feature text COLLATE "C",
+    provider text COLLATE "C",
+    model text COLLATE "C",
+    PRIMARY KEY (start, tag, value, feature, provider, model)
+) WITH (fillfactor = 70);
+
+-- Days on which a tag was too varied for `day_tags` to hold. The empty tag stands for all of them.
+CREATE TABLE costmeter.tag_gaps (start timestamptz, tag text COLLATE "C", PRIMARY KEY (start, tag));
+
 CREATE TABLE costmeter.month_users (
     start timestamptz NOT NULL,
     LIKE costmeter.basic_sums,
@@ -238,7 +254,7 @@ CREATE TABLE costmeter.work_verdicts (
 -- migrate: rollback
 
 DROP TABLE costmeter.work_verdicts, costmeter.month_feature_users, costmeter.month_users,
-    costmeter.day_users, costmeter.day_tenants, costmeter.day_units,
+    costmeter.day_users, costmeter.tag_gaps, costmeter.day_tags, costmeter.day_tenants, costmeter.day_units,
     costmeter.quarter_units, costmeter.day_details,
     costmeter.day_feature_models, costmeter.quarter_feature_models, costmeter.quarter_models,
     costmeter.quarter_features, costmeter.quarter_totals,
