@@ -2,17 +2,22 @@
 
 import gzip
 import re
+import sys
 from functools import cache
+from pathlib import Path
 
 import pytest
+from aiokafka.errors import AuthenticationFailedError
 
 from costmeter.api.app import all_routes
 from costmeter.budgets.budget_file import read_budget_file
 from costmeter.errors import InvalidInput, TooLarge
+from costmeter.kafka.tokens import ClientCredentials, TokenFile
 from costmeter.pricing.price_file import read_price_file
 from costmeter.reconcile.formats.table import Spelling
 from costmeter.reconcile.read import read_files
 from costmeter.usage.files import open_file, read_entries
+from tests.support.web import serving
 
 MIB = 2**20
 JSON = {"Content-Type": "application/json"}
@@ -155,3 +160,26 @@ def test_one_event_of_a_zipped_file_is_never_read_whole(tmp_path, start):
         assert "MiB" in str(error)
     else:
         assert longest < 20 * MIB
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("dead-letters replay --file /dev/zero", "line 1 is past the limit of 4 MiB"),
+        ("alerts channels add team -", "2048"),
+        ("budgets apply /dev/zero", "4 MiB"),
+        ("prices apply /dev/zero", "4 MiB"),
+        ("reconcile -", "128 MiB"),
+    ],
+)
+def test_a_command_refuses_endless_input(command, monkeypatch, line, cause):
+    with open("/dev/zero") as endless_input:
+        monkeypatch.setattr(sys, "stdin", endless_input)
+        assert cause in command(line)
+
+
+async def test_an_oauth_token_has_a_limit():
+    with serving(lambda *_: (200, b" " * 2 * MIB)) as url:
+        for source in (TokenFile(Path("/dev/zero")), ClientCredentials(url, "me", "secret", None)):
+            with pytest.raises(AuthenticationFailedError, match="1 MiB"):
+                await source.token()

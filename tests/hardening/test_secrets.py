@@ -1,18 +1,26 @@
 """No secret reaches a log, an error, `status`, an audit entry or a metric, whatever goes wrong."""
 
 import json
-import sys
+import logging
+from base64 import b64encode
+from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 import httpx2
 import pytest
+from apprise.plugins import pagerduty, slack
 
+from costmeter.alerts import Alert
 from costmeter.api.server import ApiSettings
-from costmeter.cli import main
 from costmeter.local.ports import HOST, free_port, is_listening
+from costmeter.notifier.senders import Senders
 from costmeter.notifier.settings import NotifierSettings
+from costmeter.operations import channels
+from costmeter.operations.channels import ChannelSpec
 from costmeter.operations.reconcile_fetch import FetchSettings
 from costmeter.worker.settings import WorkerSettings
+from tests.notifier.receivers import MailServer
+from tests.notifier.receivers import serving as running
 from tests.support.ledger import event
 from tests.support.waiting import eventually
 from tests.support.web import serving
@@ -22,6 +30,7 @@ SECRETS = {
     f"COSTMETER_{name}": f"{MARK}-{name}"
     for name in ("API_KEY", "KAFKA_PASSWORD", "KAFKA_KEY_PASSWORD", "OPENAI_ADMIN_KEY", "ANTHROPIC_ADMIN_KEY")
 }
+ALERT = Alert(alert_id="a", kind="budget", message="over", created_at=datetime.now(UTC))
 PERIOD = "--from 2026-01-01 --to 2026-01-02"
 COMMANDS = (
     "alerts list",
@@ -47,26 +56,6 @@ COMMANDS = (
     "verify",
     "void nothing --reason none",
 )
-
-
-@pytest.fixture
-def command(deployment, monkeypatch, capsys, caplog, tmp_path):
-    """Runs a command in this process, and returns all that it printed and logged."""
-    events = tmp_path / "events.jsonl"
-    events.write_text(json.dumps(event()))
-
-    def run(line, env=None):
-        with monkeypatch.context() as patch:
-            for name, value in (deployment.env | (env or {})).items():
-                patch.setenv(name, value)
-            patch.setattr(sys, "argv", ["costmeter", *line.format(events=events).split()])
-            with pytest.raises(SystemExit):
-                main.main()
-        said = "".join(capsys.readouterr()) + caplog.text
-        assert "Usage:" not in said
-        return said
-
-    return run
 
 
 def start_services(deployment, env):
@@ -186,3 +175,57 @@ def test_when_a_key_file_cannot_be_opened(command, tmp_path):
     )
     assert "costmeter: " in said
     assert MARK not in said
+
+
+@pytest.mark.parametrize("status", [200, 401, 500, None], ids=["taken", "refused", "broken", "away"])
+async def test_when_slack_pagerduty_or_mail_repeats_what_it_was_sent(ledger, monkeypatch, caplog, status):
+    caplog.set_level(logging.WARNING)  # as `configure_logging` leaves libraries
+    heard, settings = [], NotifierSettings(alert_networks=f"{HOST}/32")
+
+    def repeat(path, headers, body):
+        heard.append(f"{path} {headers} {body}")
+        return status, heard[-1].encode()
+
+    with serving(repeat) as url, running(MailServer(refusing=True)) as mail:
+        url = url if status else f"http://{HOST}:{free_port()}"
+        monkeypatch.setattr(slack.NotifySlack, "webhook_url", url)
+        monkeypatch.setattr(slack.NotifySlack, "api_url", url + "/{}")
+        monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, pagerduty.PagerDutyRegion.US, url)
+        senders, said = Senders(settings), []
+        for target in (
+            f"https://hooks.slack.com/services/T1/B1/{MARK}",
+            f"slack://xoxb-1-{MARK}/#spend",
+            f"pagerduty://{MARK}@{MARK}",
+            f"mailto://me:{MARK}@{HOST}:{mail.server_address[1] if status else free_port()}?from=a@b.test",
+        ):
+            await channels.put(ledger, "team", ChannelSpec(url=target), settings.alert_networks, "test")
+            said += await senders.send(await channels.get(ledger, "team"), [ALERT])
+        await senders.close()
+    assert [MARK in each for each in heard] == [True] * 3 * bool(status)
+    assert said[-1] == "the mail service could not be reached, or refused the credentials"
+    text = f"{said} {caplog.text}"
+    assert MARK not in text
+    assert b64encode(f"\0me\0{MARK}".encode()).decode() not in text
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        f"slack://T1/B1/{MARK}!",
+        f"slack://T1/{MARK}",
+        f"slack://{MARK}",
+        f"slack://T1/B1/{MARK}?mode={MARK}",
+        f"https://hooks.slack.com/{MARK}",
+        f"pagerduty://{MARK}",
+        f"pagerduty://a@{MARK}?region={MARK}",
+        f"mailto://me:{MARK}@",
+        f"mailto://me:x@{MARK}/y@{HOST}",
+        f"https://me:x@{MARK}/y@{HOST}",
+        f"mailto://me:{MARK}@{HOST}:x",
+        f"mailto://me:{MARK}@{HOST}?from={MARK}",
+    ],
+)
+async def test_when_a_channels_url_is_miswritten(api, no_lookups, caplog, url):
+    answer = await api.put("/v1/channels/team", json={"url": url})
+    assert answer.status_code == 400
+    assert MARK not in answer.text + caplog.text

@@ -45,6 +45,10 @@ class _Smtp(socketserver.StreamRequestHandler):
     def handle(self):
         self.wfile.write(b"220 test\r\n")
         for line in self.rfile:
+            if self.server.refusing:
+                hello = line.upper().startswith(b"EHLO")
+                self.wfile.write(b"250-test\r\n250 AUTH PLAIN\r\n" if hello else b"535 not " + line)
+                continue
             if line.upper().startswith(b"DATA"):
                 self.wfile.write(b"354 go on\r\n")
                 self.server.mails.append(b"".join(iter(self.rfile.readline, b".\r\n")))
@@ -52,11 +56,13 @@ class _Smtp(socketserver.StreamRequestHandler):
 
 
 class MailServer(socketserver.ThreadingTCPServer):
+    """One that is `refusing` quotes the sign-in that it refuses."""
+
     daemon_threads = True
 
-    def __init__(self):
+    def __init__(self, refusing=False):
         super().__init__(("127.0.0.1", 0), _Smtp)
-        self.mails = []
+        self.mails, self.refusing = [], refusing
 
 
 @contextmanager

@@ -73,7 +73,9 @@ def add(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Add a channel, or change one. A new webhook's signing secret is printed once."""
-    given = {"url": sys.stdin.readline() if url == "-" else url, "kinds": kind or [], "budgets": budget or []}
+    if url == "-":
+        url = sys.stdin.readline(2 * channels.MAX_URL_LENGTH).removeprefix("\ufeff").rstrip("\r\n")
+    given = {"url": url, "kinds": kind or [], "budgets": budget or []}
     try:
         spec = channels.ChannelSpec.model_validate(given)
     except ValidationError as error:

@@ -1,8 +1,9 @@
 """`costmeter dead-letters`."""
 
 import sys
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from datetime import timedelta
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +14,7 @@ import typer
 from costmeter import moments, settings
 from costmeter.cli.connect import ACTOR, run
 from costmeter.cli.output import Format, FormatOption, command, printable, show
-from costmeter.errors import InvalidInput
+from costmeter.errors import InvalidInput, TooLarge
 from costmeter.ledger.dead_letters import DeadLetterKind
 from costmeter.operations import dead_letters, paging
 from costmeter.operations.ledger import Ledger
@@ -22,6 +23,7 @@ app = command("Inspect, replay and expire refused records.")
 _Ids = Annotated[list[int] | None, typer.Argument(help="Dead letters' ids.")]
 _Fixes = dict[int, bytes | None]
 _NO_EVENT = msgspec.Raw()
+_MAX_LINE = 4 << 20  # characters; well over a Kafka record in Base64
 
 
 class _Exported(msgspec.Struct, omit_defaults=True):
@@ -121,16 +123,16 @@ def expire(
 
 def _fixes(path: Path) -> Iterator[tuple[int, bytes | None]]:
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as lines:
-        yield from _decoded(lines, path)
-
-
-def _decoded(lines: Iterable[str], path: Path) -> Iterator[tuple[int, bytes | None]]:
-    for number, line in enumerate(lines, 1):
-        try:
+        for number, line in enumerate(iter(partial(lines.readline, _MAX_LINE + 1), ""), 1):
+            if len(line) > _MAX_LINE:
+                raise TooLarge(f"{path}, line {number} is past the limit of {_MAX_LINE >> 20} MiB")
             if line.strip():
-                fix = msgspec.json.decode(line, type=_Exported)
-                yield fix.dead_letter_id, bytes(fix.event) or fix.base64
-        except (ValueError, RecursionError) as error:
-            raise InvalidInput(
-                f"{path}, line {number} is not a line of `dead-letters export`: {error}"
-            ) from None
+                yield _decoded(line, f"{path}, line {number}")
+
+
+def _decoded(line: str, where: str) -> tuple[int, bytes | None]:
+    try:
+        fix = msgspec.json.decode(line, type=_Exported)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{where} is not a line of `dead-letters export`: {error}") from None
+    return fix.dead_letter_id, bytes(fix.event) or fix.base64

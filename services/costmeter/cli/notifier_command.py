@@ -28,8 +28,7 @@ def notifier(
     config = settings.load(NotifierSettings)
     config.require_kafka_bootstrap()
     telemetry.configure_logging("notifier", config.log_level)
-    for library in ("aiokafka", "apprise"):  # one repeats itself through an outage; one can quote a URL
-        logging.getLogger(library).setLevel(logging.CRITICAL)
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it repeats itself through an outage
     uvloop.run(_serve(config, host, port))
 
 

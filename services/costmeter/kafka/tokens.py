@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from aiokafka.abc import AbstractTokenProvider
@@ -9,6 +10,7 @@ from aiokafka.errors import AuthenticationFailedError
 from pydantic import BaseModel, ValidationError
 
 _REUSED_SHARE_OF_LIFETIME = 0.5
+_MAX_BYTES = 1 << 20
 
 
 class TokenFile(AbstractTokenProvider):  # type: ignore[misc]
@@ -18,7 +20,14 @@ class TokenFile(AbstractTokenProvider):  # type: ignore[misc]
         self._path = path
 
     async def token(self) -> str:
-        return (await asyncio.to_thread(self._path.read_text, "utf-8-sig")).strip()
+        return await asyncio.to_thread(self._read)
+
+    def _read(self) -> str:
+        with self._path.open(encoding="utf-8-sig", errors="replace") as file:
+            token = file.read(_MAX_BYTES + 1)
+        if len(token) > _MAX_BYTES:
+            raise AuthenticationFailedError("the OAuth token file is past the limit of 1 MiB")
+        return token.strip()
 
 
 class _Grant(BaseModel):
@@ -47,13 +56,25 @@ class ClientCredentials(AbstractTokenProvider):  # type: ignore[misc]
         import httpx2
 
         try:
-            async with httpx2.AsyncClient(timeout=5) as http:
-                response = await http.post(self._url, data=self._form, auth=self._auth)
-            if response.is_success:
-                return _Grant.model_validate_json(response.content)
+            async with (
+                asyncio.timeout(10),
+                httpx2.AsyncClient(timeout=5) as http,
+                http.stream("POST", self._url, data=self._form, auth=self._auth) as response,
+            ):
+                if response.is_success:
+                    return _Grant.model_validate_json(await _joined(response.aiter_bytes()))
             cause = f"answered {response.status_code}"
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError) as error:
             cause = f"cannot be reached ({type(error).__name__})"
         except ValidationError:
             cause = "answered without an access_token"
         raise AuthenticationFailedError(f"the OAuth token endpoint {cause}")
+
+
+async def _joined(chunks: AsyncIterator[bytes]) -> bytearray:
+    body = bytearray()
+    async for chunk in chunks:
+        body += chunk
+        if len(body) > _MAX_BYTES:
+            raise AuthenticationFailedError("the OAuth token endpoint's answer is past the limit of 1 MiB")
+    return body

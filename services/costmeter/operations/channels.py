@@ -1,6 +1,7 @@
 """Adding, listing and removing alert channels."""
 
 import base64
+import logging
 import re
 import secrets
 from typing import TYPE_CHECKING
@@ -19,6 +20,8 @@ from costmeter.operations.ledger import Ledger
 if TYPE_CHECKING:
     from apprise import NotifyBase
 
+MAX_URL_LENGTH = 2048
+
 # apprise knows many more schemes, some of which run commands or post to any address.
 _TYPES: dict[str, ChannelType] = {
     "https://hooks.slack.com/": "slack",
@@ -35,7 +38,9 @@ _READS_FILES = re.compile(r"[?&;][\s+]*(template|pgp\w*)[\s+]*=", re.IGNORECASE)
 class ChannelSpec(BaseModel):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
-    url: SecretStr = Field(max_length=2048, description="A webhook, or a slack, pagerduty or mailto(s) URL.")
+    url: SecretStr = Field(
+        max_length=MAX_URL_LENGTH, description="A webhook, or a slack, pagerduty or mailto(s) URL."
+    )
     kinds: list[AlertKind] = Field([], max_length=10, description="Empty is every kind.")
     budgets: list[str] = Field([], max_length=1000, description="Budgets and detectors. Empty is all.")
 
@@ -101,6 +106,8 @@ async def checked_service(url: str, allowed: targets.Networks) -> "NotifyBase":
     """apprise's sender for a Slack, PagerDuty or mail URL. Only mail lets the URL choose the host."""
     import apprise
 
+    for library in ("apprise", "urllib3"):  # their warnings quote keys, URLs and receivers' answers
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     asset = apprise.AppriseAsset(
         app_id="costmeter", app_desc="costmeter", app_url="", image_url_mask="", image_url_logo=""
     )

@@ -23,8 +23,9 @@ async def resolve(host: str, allowed: Networks) -> list[str]:
     """The host's addresses, if every one is permitted. Connect to these, since the name may change."""
     try:
         found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
-        raise InvalidInput(f"the host {host!r:.100} has no address", "url") from None
+    except (OSError, UnicodeError):  # not named: after a stray `@`, the host is part of a password
+        cure = "check it, and percent-encode a password's punctuation"
+        raise InvalidInput(f"the URL's host has no address: {cure}", "url") from None
     addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
     for address in addresses:
         if not permitted(address, allowed):
