@@ -9,6 +9,8 @@ from costmeter.operations.corrections import correct
 from costmeter.operations.erase import erase
 from costmeter.operations.ingest import Tally
 from costmeter.operations.verify import verify
+from costmeter.usage.mentions import claim
+from costmeter.usage.tenancy import tenant_key
 from tests.support.ledger import event
 
 NOW = datetime.now(UTC)
@@ -117,7 +119,12 @@ async def test_erasing_a_person_leaves_no_trace_of_them_and_every_total(deployme
     await retention.drop_months(ledger, JUNE, NOW, "test", dry_run=False)
 
     done = deployment.run("erase", "--user", PERSON, "--tag", "name", "--format", "json")
-    assert json.loads(done.stdout) == {"rows": 1, "dead_letters": 1, "budgets_naming_them": []}
+    assert json.loads(done.stdout) == {
+        "rows": 1,
+        "dead_letters": 1,
+        "dead_letters_to_review": [],
+        "budgets_naming_them": [],
+    }
     assert await store(events[1:]) == Tally(duplicates=4)
     assert [await tables_holding(ledger, text) for text in (PERSON, "adas-", "lovelace")] == [[], [], []]
     assert await totals(api, "user_id") == {None: "26", "someone-else": "1"}
@@ -145,6 +152,71 @@ async def test_erasing_leaves_another_tenants_session_and_verdict(ledger, store,
     await erase(ledger, "7", "a", [], "test")
     assert (await api.post("/v1/quota/check", json=subject)).json()["code"] == "blocked"
     assert await ledger.pool.fetchval("SELECT tenant_id FROM costmeter.work_verdicts") == "b"
+
+
+async def test_erasing_leaves_what_names_no_tenant_while_another_tenant_has_the_ids(ledger, store, api):
+    await add_budget(api, "for-b", per=["user_id"], where={"tenant_id": "b"}, window="day")
+    ids = {"user_id": "7", "session_id": "s1", "unit_of_work": "7"}
+    await store([event(tenant_id="a", **ids), event(tenant_id="b", timestamp=JUNE, **ids)])
+    credit = {"subject": {"user_id": "7"}, "amount": 5}
+    assert (await api.post("/v1/budgets/for-b/subjects/credit", json=credit)).is_success
+    for subject in ({"user_id": "7"}, {"session_id": "s1"}, {"session_id": "s1", "tenant_id": "a"}):
+        assert (await api.post("/v1/blocks", json={"subject": subject})).is_success
+    assert (await api.put("/v1/work/7", json={"accepted": True})).is_success
+
+    async def left():
+        verdict = (await api.post("/v1/quota/check", json={"user_id": "7", "tenant_id": "b"})).json()
+        count = "SELECT (SELECT count(*) FROM costmeter.blocks), count(*) FROM costmeter.work_verdicts"
+        return verdict["budgets"][0]["limit"], *await ledger.pool.fetchrow(count)
+
+    await erase(ledger, "7", "a", [], "test")
+    assert await left() == ("105", 2, 1)
+    await erase(ledger, "7", "b", [], "test")
+    assert await left() == ("100", 0, 0)
+    assert await verify(ledger) == []
+
+
+async def test_erasing_in_one_tenant_reaches_only_its_dead_letters_and_corrections(ledger, store):
+    for tenant in "ab":
+        guess = event(event_id=tenant, tenant_id=tenant, user_id=PERSON, is_estimated=True)
+        await store([guess, guess | {"user_id": "another", "is_estimated": False}])
+    await store([{"user_id": PERSON, "tenant_id": tenant} for tenant in ("a", "b", None)])
+    done = await erase(ledger, PERSON, "a", [], "test")
+    assert (done.dead_letters, done.dead_letters_to_review) == (1, [3])
+    kept = """SELECT
+        ARRAY(SELECT dead_letter_id FROM costmeter.dead_letters WHERE value IS NOT NULL ORDER BY 1),
+        ARRAY(SELECT event_id FROM costmeter.corrections WHERE before->>'user_id' = $1)"""
+    assert tuple(await ledger.pool.fetchrow(kept, PERSON)) == ([2, 3], ["b"])
+
+
+@pytest.mark.parametrize(
+    ("user", "tenant", "record", "expected"),
+    [
+        ("7", None, {"value": b'{"userId": 7}'}, "theirs"),
+        ("7", None, {"value": b'{"user_id": 7, "cut'}, "theirs"),
+        ("7", None, {"value": b'{"user_id": 77, "cut'}, "not theirs"),
+        ("7", None, {"value": b'{"user_id": "8", "units": {"input": 7}}'}, "not theirs"),
+        ("7", None, {"value": b'{"user_id": "8", "feature": "7"}'}, "unclear"),
+        ("7", None, {"value": b"junk", "key": b"7"}, "theirs"),
+        ("7", None, {"value": b"junk", "headers": [("ce_subject", b"7")]}, "theirs"),
+        ("user_12", None, {"value": b'{"user_id": "user_123"}'}, "not theirs"),
+        ("user_12", None, {"value": b"user=user_12&model=m"}, "theirs"),
+        ("user_12", None, {"value": b"a prompt about user_12."}, "unclear"),
+        ("zoë", None, {"value": b"{'user_id': 'zo\\u00eb'}"}, "theirs"),
+        ("7", "a", {"value": b'{"user_id": "7", "tenant_id": "a", "cut'}, "theirs"),
+        ("7", "a", {"value": b'{"user_id": "7", "tenant_id": "b", "cut'}, "unclear"),
+        ("7", "a", {"value": b'{"user_id": "7", "tenant_id": "a', "key": tenant_key("b")}, "not theirs"),
+        ("7", "a", {"value": b'{"user_id": "7", "cut', "key": tenant_key("a")}, "theirs"),
+        (
+            "7",
+            "a",
+            {"value": b'{"specversion": "1.0", "subject": "7", "data": {"tenant_id": "a"}}'},
+            "theirs",
+        ),
+    ],
+)
+def test_whose_a_dead_letter_is(user, tenant, record, expected):
+    assert claim(**{"key": None, "headers": []} | record, user_id=user, tenant_id=tenant) == expected
 
 
 async def test_an_erased_row_swallows_no_other_spend(ledger, store, api):

@@ -30,6 +30,12 @@ def erase(
     if not user_id or (tenant is not None and not tenant_id):
         raise InvalidInput("--user and --tenant must not be empty")
     done = run(lambda ledger: erase_person(ledger, user_id, tenant_id, tag or (), ACTOR))
-    show([done.model_dump(exclude={"budgets_naming_them"})], format, document=done)
+    show([done.model_dump(include={"rows", "dead_letters"})], format, document=done)
+    if unclear := done.dead_letters_to_review:
+        print(
+            "These dead letters hold the id but may be someone else's. See each with `dead-letters show`, "
+            f"and `dead-letters expire` theirs: {' '.join(map(str, unclear))}",
+            file=sys.stderr,
+        )
     for name in done.budgets_naming_them:
         print(f"The budget {name} names them: edit or remove it.", file=sys.stderr)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from costmeter.budgets.dimensions import PERSONAL
 from costmeter.ledger.database import Connection
 from costmeter.ledger.retention import DROPPED
 from costmeter.reports.cubes import SUBJECTS
@@ -21,14 +22,40 @@ async def has_live_holds(conn: Connection, person: Mapping[str, str]) -> bool:
 
 
 async def corrected_events(conn: Connection, person: Mapping[str, str]) -> list[tuple[str, dict[str, Any]]]:
-    """The earlier states of the person's rows, and of rows that were once theirs, with their ids."""
-    query = """
-        SELECT event_id, before FROM costmeter.corrections WHERE before::jsonb @> $1 OR event_id IN (
-            SELECT event_id FROM costmeter.costs WHERE user_id = $2 AND ($3::text IS NULL OR tenant_id = $3)
-        )
+    """The earlier states of the person's rows, and of rows that were once theirs, with their ids.
+
+    A state holds only the fields that changed, so its tenant is added from the row, stored or removed.
     """
-    found = await conn.fetch(query, person, person["user_id"], person.get("tenant_id"))
-    return [(event_id, before) for event_id, before in found]
+    query = f"""
+        SELECT event_id, before, tenant_id FROM (
+            SELECT event_id, before, coalesce(
+                (SELECT tenant_id FROM costmeter.event_ids JOIN costmeter.costs USING (timestamp)
+                 WHERE id_key = costmeter.id_key(c.event_id) AND event_id = c.event_id
+                   AND hashtext(costs.event_id) = hashtext(c.event_id)),
+                (SELECT before->>'tenant_id' FROM costmeter.corrections
+                 WHERE event_id = c.event_id AND after IS NULL LIMIT 1)
+            ) AS tenant_id
+            FROM costmeter.corrections c
+            WHERE before->>'user_id' = $1 OR event_id IN (
+                SELECT event_id FROM costmeter.costs WHERE {_THEIRS}
+            )
+        ) AS states WHERE $2::text IS NULL OR tenant_id = $2
+    """
+    found = await conn.fetch(query, person["user_id"], person.get("tenant_id"))
+    return [(event_id, before | {"tenant_id": tenant_id}) for event_id, before, tenant_id in found]
+
+
+async def used_elsewhere(
+    conn: Connection, name: str, values: Collection[str], tenant_id: str | None
+) -> set[str]:
+    """Those values of a personal dimension that rows outside the tenant have too."""
+    assert name in PERSONAL
+    query = f"""
+        SELECT each FROM unnest($1::text[]) AS each, LATERAL (
+            SELECT FROM costmeter.costs WHERE {name} = each AND tenant_id IS DISTINCT FROM $2 LIMIT 1
+        ) AS used
+    """
+    return {found[0] for found in await conn.fetch(query, list(values), tenant_id)}
 
 
 async def clear_corrections(conn: Connection, ids: Sequence[str], fields: Sequence[str], flag: str) -> None:
@@ -44,7 +71,10 @@ async def clear_corrections(conn: Connection, ids: Sequence[str], fields: Sequen
 async def delete_about(
     conn: Connection, subjects: Sequence[Mapping[str, str]], tenant_id: str | None = None
 ) -> None:
-    """Alerts, blocks and ended holds whose subject has the values of one of these, and no other tenant."""
+    """Alerts, blocks and ended holds whose subject has the values of one of these, and no other tenant.
+
+    A `tenant_id` of None is any tenant, and "" is none.
+    """
     wanted = [dict(each) for each in subjects]
     about = "{0} @> ANY($1::jsonb[]) AND coalesce({0}->>'tenant_id' = $2, true)".format
     for statement in (
@@ -57,10 +87,12 @@ async def delete_about(
 
 
 async def delete_verdicts(conn: Connection, units: Collection[tuple[str, str | None]]) -> None:
-    """Each is a unit of work and its tenant."""
+    """Each is a unit of work and its tenant. A verdict for every tenant stays while any has that unit."""
     query = """
         DELETE FROM costmeter.work_verdicts v USING unnest($1::text[], $2::text[]) AS theirs (unit, tenant)
-        WHERE v.unit_of_work = unit AND (v.tenant_id IS NULL OR v.tenant_id = tenant)
+        WHERE v.unit_of_work = unit AND (v.tenant_id = tenant OR (
+            v.tenant_id IS NULL AND NOT EXISTS (SELECT FROM costmeter.costs WHERE unit_of_work = unit)
+        ))
     """
     await conn.execute(query, [unit for unit, _ in units], [tenant for _, tenant in units])
 
@@ -97,9 +129,11 @@ async def merge_dropped_totals(conn: Connection, user_id: str, tenant_id: str | 
         await conn.execute(query, user_id, tenant_id)
 
 
-async def expire_dead_letters(conn: Connection, spellings: Sequence[bytes], key: bytes) -> int:
+async def dead_letters_holding(conn: Connection, spellings: Sequence[bytes]) -> list[int]:
     query = """
-        UPDATE costmeter.dead_letters SET key = NULL, headers = NULL, value = NULL, expired_at = now()
-        WHERE key = $2 OR EXISTS (SELECT FROM unnest($1::bytea[]) AS each WHERE position(each IN value) > 0)
+        SELECT dead_letter_id FROM costmeter.dead_letters WHERE expired_at IS NULL AND EXISTS (
+            SELECT FROM unnest($1::bytea[]) AS each, unnest(ARRAY[key, headers, value]) AS part
+            WHERE position(each IN part) > 0
+        ) ORDER BY 1
     """
-    return int((await conn.execute(query, spellings, key)).split()[-1])
+    return [found[0] for found in await conn.fetch(query, spellings)]

@@ -1,8 +1,8 @@
 """Removing a person's identifiers while every total stays the same."""
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 
 from msgspec.structs import asdict
@@ -11,14 +11,16 @@ from pydantic import BaseModel
 from costmeter.budgets.dimensions import PERSONAL, TAG
 from costmeter.budgets.scope import PREFIX_LENGTH
 from costmeter.errors import Conflict
-from costmeter.ledger import audit, corrections, erasure, pots, rows
+from costmeter.ledger import audit, corrections, dead_letters, erasure, pots, rows
 from costmeter.ledger.corrections import Correction
 from costmeter.operations import retention, rollups
 from costmeter.operations.counting import count
+from costmeter.operations.dead_letters import CHUNK
 from costmeter.operations.ledger import Ledger, Transaction
-from costmeter.pricing.erasure import DISTINCTIVE, IDENTIFIERS, erased
+from costmeter.pricing.erasure import IDENTIFIERS, erased
 from costmeter.pricing.repeats import ERASED
 from costmeter.pricing.row import CostRow
+from costmeter.usage import mentions
 
 _CHUNK = 1000
 _IN_CORRECTIONS = (*IDENTIFIERS, "unit_of_work", "tags")
@@ -27,6 +29,7 @@ _IN_CORRECTIONS = (*IDENTIFIERS, "unit_of_work", "tags")
 class Erased(BaseModel):
     rows: int
     dead_letters: int
+    dead_letters_to_review: list[int]
     budgets_naming_them: list[str]
 
 
@@ -40,17 +43,17 @@ async def erase(
             raise Conflict("they have reservations open: try again once those have settled or lapsed")
         once_theirs = await erasure.corrected_events(conn, person)
     async with ledger.fenced() as tx:
-        await _forget(tx, [person | state for _, state in once_theirs])
+        await _forget(tx, [state | {"user_id": user_id} for _, state in once_theirs])
         await erasure.clear_corrections(tx.conn, [each for each, _ in once_theirs], _IN_CORRECTIONS, ERASED)
     changed = await _erase_all(ledger, person, personal_tags, actor)
     await rollups.fold_all(ledger)
+    expired, unclear = await _expire_dead_letters(ledger, user_id, tenant_id)
     while not await _delete_own_pots(ledger, person):
         changed += await _erase_all(ledger, person, personal_tags, actor)
         await rollups.fold_all(ledger)
     async with ledger.pool.acquire() as conn:
         await erasure.merge_dropped_totals(conn, user_id, tenant_id)
         await erasure.delete_about(conn, [person])
-        expired = await erasure.expire_dead_letters(conn, _spellings(user_id), user_id.encode())
         await audit.record(conn, actor, "erase", {"rows": changed})
     naming = [
         name
@@ -59,7 +62,9 @@ async def erase(
         or (rule.budget.limit_by == "user_id" and user_id in rule.limits)
     ]
     await retention.prune_pots(ledger)
-    return Erased(rows=changed, dead_letters=expired, budgets_naming_them=naming)
+    return Erased(
+        rows=changed, dead_letters=expired, dead_letters_to_review=unclear, budgets_naming_them=naming
+    )
 
 
 async def _erase_all(
@@ -81,7 +86,7 @@ async def _delete_own_pots(ledger: Ledger, person: Mapping[str, str]) -> bool:
     async with ledger.pool.acquire() as conn:
         keys = await erasure.keys_holding(conn, person["user_id"])
     async with ledger.fenced() as tx:
-        theirs = [key for key in keys if person.items() <= _subject(tx, key).items()]
+        theirs = [key for key in keys if _is_own(tx, key, person)]
         await erasure.lock_pots(tx.conn, theirs)
         if await erasure.event_ids(tx.conn, person["user_id"], person.get("tenant_id"), 1):
             return False
@@ -107,27 +112,43 @@ async def _erase_rows(tx: Transaction, changes: list[tuple[CostRow, CostRow]], a
 
 async def _forget(tx: Transaction, states: Sequence[Mapping[str, Any]]) -> None:
     """Delete the personal pots that these rows have left empty, and what is about them or their sessions."""
-    scopes = [each for each in tx.config.budgets.scopes.values() if not set(each.per).isdisjoint(PERSONAL)]
-    known = [
-        state | {TAG + name: value for name, value in (state.get("tags") or {}).items()}
-        for state in map(dict, states)
-    ]
+    by_tenant = defaultdict(list)
+    for state in states:
+        tags = {TAG + name: value for name, value in (state.get("tags") or {}).items()}
+        by_tenant[state.get("tenant_id")].append({**state, **tags})
+    for tenant_id, known in by_tenant.items():
+        await _forget_in_tenant(tx, known, tenant_id)
+
+
+async def _forget_in_tenant(
+    tx: Transaction, known: Sequence[Mapping[str, Any]], tenant_id: str | None
+) -> None:
+    """A subject that names no tenant stays while another tenant's rows have the same ids."""
+    elsewhere = {
+        name: await erasure.used_elsewhere(tx.conn, name, _values(known, name), tenant_id)
+        for name in PERSONAL
+    }
+
+    def shared(subject: Mapping[str, str]) -> bool:
+        return all(subject[name] in elsewhere[name] for name in PERSONAL if name in subject)
+
     keys = {
-        (scope.key(each), each.get("tenant_id"))
-        for scope in scopes
+        scope.key(each)
+        for scope in tx.config.budgets.scopes.values()
+        if not set(scope.per).isdisjoint(PERSONAL)
+        and ("tenant_id" not in scope.conditions or scope.accepts("tenant_id", tenant_id))
         for each in known
         if all(map(each.get, scope.per))
+        and (scope.belongs_to(tenant_id or "") or not shared({name: each[name] for name in scope.per}))
     }
-    emptied = await _delete_empty_pots(tx, sorted({key for key, _ in keys}))
-    subjects: dict[str | None, list[dict[str, str]]] = defaultdict(list)
-    for key, tenant_id in keys:
-        if key in emptied:
-            subjects[tenant_id].append(_subject(tx, key))
-    for session, tenant_id in {(each.get("session_id"), each.get("tenant_id")) for each in known}:
-        if session:
-            subjects[tenant_id].append({"session_id": session})
-    for tenant_id, theirs in subjects.items():
-        await erasure.delete_about(tx.conn, theirs, tenant_id)
+    subjects = [_subject(tx, key) for key in await _delete_empty_pots(tx, sorted(keys))]
+    subjects += [{name: value} for name in ("session_id", "user_id") for value in _values(known, name)]
+    confined = [each | {"tenant_id": tenant_id or ""} if shared(each) else each for each in subjects]
+    await erasure.delete_about(tx.conn, confined, tenant_id or "")
+
+
+def _values(states: Sequence[Mapping[str, Any]], name: str) -> set[str]:
+    return {each[name] for each in states if each.get(name)}
 
 
 async def _delete_empty_pots(tx: Transaction, keys: Sequence[str]) -> set[str]:
@@ -138,16 +159,27 @@ async def _delete_empty_pots(tx: Transaction, keys: Sequence[str]) -> set[str]:
     return emptied
 
 
+def _is_own(tx: Transaction, key: str, person: Mapping[str, str]) -> bool:
+    subject = _subject(tx, key)
+    if subject.get("user_id") != person["user_id"]:
+        return False
+    if (tenant_id := person.get("tenant_id")) is None:
+        return True
+    scope = tx.config.budgets.scopes[key[:PREFIX_LENGTH]]
+    return scope.belongs_to(tenant_id) and subject.get("tenant_id", tenant_id) == tenant_id
+
+
 def _subject(tx: Transaction, key: str) -> dict[str, str]:
     scope = tx.config.budgets.scopes.get(key[:PREFIX_LENGTH])
     return scope.subject(key) if scope else {}
 
 
-def _spellings(user_id: str) -> list[bytes]:
-    """How the id can stand in a record that could not be read."""
-    quoted = {json.dumps(user_id), json.dumps(user_id, ensure_ascii=False)}
-    numbers = (
-        {f":{space}{user_id}{end}" for space in ("", " ") for end in ",}"} if user_id.isdigit() else set()
-    )
-    bare = {user_id} if len(user_id) >= DISTINCTIVE else set()
-    return [each.encode() for each in quoted | numbers | bare]
+async def _expire_dead_letters(ledger: Ledger, user_id: str, tenant_id: str | None) -> tuple[int, list[int]]:
+    """How many were theirs, and the ids of those that may be."""
+    claims = defaultdict(list)
+    async with ledger.pool.acquire() as conn:
+        ids = await erasure.dead_letters_holding(conn, mentions.spellings(user_id))
+        for start in range(0, len(ids), CHUNK):
+            for number, each in (await dead_letters.records(conn, ids[start : start + CHUNK])).items():
+                claims[mentions.claim(each.key, each.headers, each.value, user_id, tenant_id)].append(number)
+        return await dead_letters.expire(conn, timedelta(), claims["theirs"]), claims["unclear"]

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from costmeter.pricing.repeats import ERASED
 from costmeter.pricing.row import CostRow
+from costmeter.usage.mentions import DISTINCTIVE
 
 IDENTIFIERS = ("user_id", "session_id", "request_id", "provider_request_id", "response_id", "reservation_id")
-DISTINCTIVE = 6
 
 
 def _names(text: str, user_id: str) -> bool:

@@ -30,7 +30,7 @@ def read_record(
     try:
         if (
             headers
-            and "specversion" in (attributes := _attributes(headers))
+            and "specversion" in (attributes := ce_attributes(headers))
             and len(value) <= MAX_EVENT_BYTES
         ):
             return read_event(cloudevents.from_binary(attributes, parse_json(value)), arrived_at, zone)
@@ -62,7 +62,7 @@ def message(value: bytes, read: Event | Rejected) -> tuple[bytes | None, bytes]:
     return read.user_id.encode() if read.user_id else None, value
 
 
-def _attributes(headers: Headers) -> dict[str, str]:
+def ce_attributes(headers: Headers) -> dict[str, str]:
     return {
         name[3:]: text.decode(errors="surrogateescape")
         for name, text in headers

@@ -21,8 +21,10 @@ def tenant_key(tenant_id: str) -> bytes:
     return _MARK + tenant_id.encode()
 
 
+def key_tenant(key: bytes | None) -> str | None:
+    return key.removeprefix(_MARK).decode(errors="replace") if key and key.startswith(_MARK) else None
+
+
 def restamped(fixed: bytes, key: bytes | None) -> bytes:
     """A rejected record's corrected value, with the tenant that its key names, if any."""
-    if key and key.startswith(_MARK):
-        return stamped(fixed, key.removeprefix(_MARK).decode(errors="replace"))
-    return fixed
+    return stamped(fixed, tenant_id) if (tenant_id := key_tenant(key)) else fixed
