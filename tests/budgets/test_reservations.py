@@ -217,3 +217,23 @@ async def test_clearing_out_keeps_all_that_still_matters(meter):
 
 async def days_ago(meter, days):
     return await meter.ledger.pool.fetchval("SELECT now()") - timedelta(days)
+
+
+async def test_releases_at_once_each_get_their_own_answer(meter):
+    await meter.budget(limit_usd=100)
+    for cost, name, tenant in (
+        (1, "a", None),
+        (2, "b", "t1"),
+        (4, "b", "t2"),
+        (8, "c", "t1"),
+        (16, "c", None),
+    ):
+        await meter.reserve(cost, name, tenant_id=tenant)
+    asked = {"a": 204, "a?tenant_id=": 204, "a?tenant_id=t1": 404, "b": 409, "c": 204, "d": 404}
+    asked["b?after_events=perhaps"] = 400
+
+    answers = await asyncio.gather(*(meter.api.delete(f"/v1/reservations/{each}") for each in asked))
+
+    assert [each.status_code for each in answers] == list(asked.values())
+    assert answers[-1].json()["field"] == "after_events"
+    assert await meter.pot() == ("0", "14")

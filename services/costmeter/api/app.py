@@ -12,6 +12,7 @@ from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Match
 from starlette.types import Receive, Scope, Send
 
 from costmeter.api import openapi
@@ -19,7 +20,7 @@ from costmeter.api.dashboard.page import protected
 from costmeter.api.dashboard.rendering import failure_page
 from costmeter.api.keyring import Keyring
 from costmeter.api.problems import failure
-from costmeter.api.routing import Route, Services
+from costmeter.api.routing import Handler, Route, Services
 from costmeter.kafka.producer import Producer
 from costmeter.kafka.settings import KafkaSettings
 from costmeter.operations.ledger import Ledger
@@ -28,25 +29,39 @@ _ROUTE_PACKAGES = ("costmeter.api.routes", "costmeter.api.dashboard.pages")
 
 
 class App(FastAPI):
+    services: Services
+
     def __init__(self) -> None:
         super().__init__(title="costmeter", version=version("costmeter"), openapi_url=None)
         self.router.routes.extend(all_routes())
         self.add_exception_handler(HTTPException, _no_route)
         # Matching every pattern in turn and FastAPI's middleware cost more than a quota check does.
-        self._direct = {
-            (method, route.path): route.get_route_handler()
-            for route in all_routes()
-            if route.direct and not route.param_convertors
+        direct = [(route, route.get_route_handler()) for route in all_routes() if route.direct]
+        self._by_path = {
+            (method, route.path): handler
+            for route, handler in direct
+            if not route.param_convertors
             for method in route.methods or ()
         }
+        self._by_pattern = [each for each in direct if each[0].param_convertors and each[0].access == "quota"]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if handler := self._direct.get((scope.get("method", ""), scope.get("path", ""))):
+        if handler := self._by_path.get((scope.get("method", ""), scope.get("path", ""))) or self._match(
+            scope
+        ):
             scope["app"] = self
             response = await handler(Request(scope, receive, send))
             await response(scope, receive, send)
         else:
             await super().__call__(scope, receive, send)
+
+    def _match(self, scope: Scope) -> Handler | None:
+        for route, handler in self._by_pattern:
+            match, found = route.matches(scope)
+            if match is Match.FULL:
+                scope.update(found)
+                return handler
+        return None
 
     def openapi(self) -> dict[str, Any]:
         self.openapi_schema = self.openapi_schema or openapi.document(self)
@@ -56,7 +71,7 @@ class App(FastAPI):
 @asynccontextmanager
 async def open_app(ledger: Ledger, settings: KafkaSettings) -> AsyncIterator[App]:
     app, producer = App(), Producer(settings)
-    app.state.services = Services(ledger, producer, settings, Keyring(ledger))
+    app.services = Services(ledger, producer, settings, Keyring(ledger))
     try:
         yield app
     finally:

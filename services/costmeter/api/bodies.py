@@ -10,7 +10,7 @@ import msgspec
 from pydantic import BaseModel
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from costmeter.errors import InvalidInput, TooLarge
@@ -23,16 +23,29 @@ _MAX_EXPONENT = 400
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
+def header(request: Request, name: bytes, default: str = "") -> str:
+    """`name` is in lower case. Starlette's own lookup raises and catches an error for each that is absent."""
+    headers: list[tuple[bytes, bytes]] = request.scope["headers"]
+    for each, value in headers:
+        if each == name:
+            return value.decode("latin-1")
+    return default
+
+
 async def read_body(request: Request, limit: int) -> bytes:
-    """The body, decompressed if it is gzip. Neither form may pass `limit` bytes."""
-    if int(request.headers.get("content-length") or 0) > limit:
+    """The body, decompressed if it is gzip. Neither form may pass `limit` bytes. It can be read only once."""
+    if int(header(request, b"content-length") or 0) > limit:
         raise _too_large(limit)
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
+    body, more = bytearray(), True
+    while more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        body += message.get("body", b"")
+        more = message.get("more_body", False)
         if len(body) > limit:
             raise _too_large(limit)
-    encoding = request.headers.get("content-encoding", "identity").lower()
+    encoding = header(request, b"content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip"):
         raise HTTPException(415, "Content-Encoding must be gzip, or absent")
     return _gunzip(body, limit) if encoding == "gzip" else bytes(body)

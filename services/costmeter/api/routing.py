@@ -1,10 +1,10 @@
 """Routes that are closed until they say who may call them, and that fail as problems."""
 
-import asyncio
 import inspect
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
-from functools import cache
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from time import perf_counter
 from typing import Any, Literal
 
@@ -15,7 +15,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from costmeter.api.bodies import reply
+from costmeter.api.bodies import header, reply
+from costmeter.api.deadline import Deadline
 from costmeter.api.keyring import Keyring
 from costmeter.api.problems import Failure, failure
 from costmeter.errors import Forbidden
@@ -29,6 +30,7 @@ Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 # Someone's model call is waiting on a quota answer, so a hung Postgres must become a 503 soon.
 _QUOTA_DEADLINE_S = 10
+_UNLIMITED = nullcontext()
 _REQUESTS = Histogram(
     "costmeter_api_request_seconds",
     "Time to answer a request.",
@@ -44,10 +46,11 @@ class Services:
     producer: Producer
     settings: KafkaSettings
     keyring: Keyring
+    quota_deadline: Deadline = field(default_factory=lambda: Deadline(_QUOTA_DEADLINE_S))
 
 
 def services(request: Request) -> Services:
-    found: Services = request.app.state.services
+    found: Services = request.scope["app"].services
     return found
 
 
@@ -68,7 +71,7 @@ def needs(
 class Route(APIRoute):
     """With no `needs`, only an admin may call it."""
 
-    @property
+    @cached_property
     def access(self) -> Access:
         access: Access = (self.openapi_extra or {}).get("x-scope", "admin")
         return access
@@ -83,7 +86,7 @@ class Route(APIRoute):
         return list(inspect.signature(self.endpoint).parameters) == ["request"]
 
     async def identify(self, request: Request) -> Key | None:
-        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        scheme, _, secret = header(request, b"authorization").partition(" ")
         if scheme.lower() != "bearer":
             return None
         # Kafka can take events while Postgres is away.
@@ -97,12 +100,11 @@ class Route(APIRoute):
     def get_route_handler(self) -> Handler:
         answer = self._call_directly if self.direct else super().get_route_handler()
         access = self.access
-        deadline_s = _QUOTA_DEADLINE_S if access == "quota" else None
 
         async def handle(request: Request) -> Response:
             started = perf_counter()
             try:
-                async with asyncio.timeout(deadline_s):
+                with services(request).quota_deadline if access == "quota" else _UNLIMITED:
                     if access != "public":
                         request.scope["costmeter.key"] = await self._admit(request, access)
                     response = await answer(request)

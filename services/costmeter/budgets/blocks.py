@@ -33,4 +33,4 @@ def address(subject: Mapping[str, str]) -> tuple[str, str]:
 
 def anchors(dimensions: Mapping[str, str]) -> list[str]:
     """Every place where a block that stops this call could be filed."""
-    return ["", *(f"{name}={each}" for name, value in dimensions.items() for each in covering(name, value))]
+    return ["", *[f"{name}={each}" for name, value in dimensions.items() for each in covering(name, value)]]

@@ -14,6 +14,8 @@ from costmeter.pricing.row import CostRow
 State = Literal["live", "settled", "released", "lapsed"]
 HoldId = tuple[str, str]
 """A reservation's id and its tenant, so that tenants cannot reach one another's."""
+Ceiling = tuple[str, str, Decimal]
+"""The key of a row of pots, a unit, and the most of it that may be held there."""
 
 
 class Amounts(NamedTuple):

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from costmeter.budgets.account import Account, total
 from costmeter.budgets.dimensions import Dimensions
+from costmeter.budgets.holds import Amounts
 from costmeter.budgets.pot import Pot
 from costmeter.budgets.rule import Rule
 from costmeter.budgets.verdict import Standing
@@ -15,37 +16,40 @@ _moment = lru_cache(1024)(to_moment)  # many pots reset together
 
 
 class Position:
-    def __init__(self, rule: Rule, subject: Dimensions, pot: Pot | None, plan: str | None, now: int) -> None:
+    def __init__(self, rule: Rule, pot: Pot | None, plan: str | None, now: int) -> None:
         self.rule = rule
-        self.subject = subject
         self.account = account = Account(rule, pot)
         self._plan = plan
         self._now = now
         self._counted = account.counted(now)
         self.spent = total(self._counted)
         self.limit = account.limit(now, plan, self.spent)
+        self.room = self.limit - self.spent  # for holds
         self.cooling_until = account.cooling_until(now, self.limit)
         first = self._easing(1)
         self.resets_at = _moment(first[0]) if first else None
 
     def has_room(self, held: Decimal, wanted: Decimal) -> bool:
-        return _fits(self.spent + held, wanted, self.limit)
+        return _fits(wanted, self.room - held)
 
     def room_at(self, wanted: Decimal) -> int | None:
         """When time alone makes room for this much, if it ever does."""
         for at in self._easing():
             spent = self.account.spent(at)
-            if _fits(spent, wanted, self.account.limit(at, self._plan, spent)):
+            if _fits(wanted, self.account.limit(at, self._plan, spent) - spent):
                 return at
         return None
 
-    def standing(self, held: Decimal, hidden: bool = False) -> Standing:
+    def standing(self, subject: Dimensions, holds: Amounts, hidden: bool = False) -> Standing:
         rule = self.rule
-        pot = rule.name, self.subject, rule.unit, rule.budget.action
         if hidden:
-            return Standing(*pot, None, None, None, None, None if rule.window.rolling else self.resets_at)
-        remaining = max(self.limit - self.spent - held, ZERO)
-        return Standing(*pot, self.limit, self.spent, held, remaining, self.resets_at)
+            limit = spent = held = remaining = None
+            resets_at = None if rule.window.rolling else self.resets_at
+        else:
+            limit, spent, held, resets_at = self.limit, self.spent, getattr(holds, rule.unit), self.resets_at
+            remaining = self.room - held if held < self.room else ZERO
+        action = rule.budget.action
+        return Standing(rule.name, subject, rule.unit, action, limit, spent, held, remaining, resets_at)
 
     def _easing(self, most: int | None = None) -> list[int]:
         """The times at which spend leaves the window, in order."""
@@ -59,5 +63,5 @@ class Position:
         return [end] if end < FOREVER else []
 
 
-def _fits(taken: Decimal, wanted: Decimal, limit: Decimal) -> bool:
-    return taken < limit and taken + wanted <= limit
+def _fits(wanted: Decimal, left: Decimal) -> bool:
+    return left > ZERO and wanted <= left

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationIn
 from costmeter import money
 from costmeter.budgets.definition import FlatTags, Limit, read_moment
 from costmeter.budgets.dimensions import Name, Value
+from costmeter.budgets.holds import Amounts
 from costmeter.budgets.standing import Position
 from costmeter.budgets.verdict import Figure, Standing
 from costmeter.budgets.windows import FOREVER, duration_ms, to_moment, to_ms
@@ -94,14 +95,14 @@ class PotView(BaseModel, Standing):
     buckets: list[Bucket] = Field(description="The window's spend over time.")
 
 
-def view(position: Position, held: Decimal, now: int) -> PotView:
+def view(subject: dict[str, str], position: Position, holds: Amounts, now: int) -> PotView:
     """Needs `money.exact()`."""
     account, terms = position.account, position.account.terms
     own = now < (terms.limit_until or FOREVER)
     counted = sorted(account.counted(now).items())
     return PotView(
-        **vars(position.standing(held)),
-        fullness=money.ratio(position.spent + held, position.limit, 4),
+        **vars(position.standing(subject, holds)),
+        fullness=money.ratio(position.spent + getattr(holds, position.rule.unit), position.limit, 4),
         plan=account.pot.plan,
         own_limit=terms.limit if own else None,
         own_limit_until=_moment(terms.limit_until) if own else None,

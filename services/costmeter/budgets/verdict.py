@@ -5,7 +5,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import Field, PlainSerializer, TypeAdapter
+import msgspec
+from pydantic import Field, PlainSerializer
 
 from costmeter import money
 
@@ -51,4 +52,4 @@ class Verdict:
     ]
 
 
-verdict_json = TypeAdapter(Verdict).serializer.to_json
+verdict_json = msgspec.json.Encoder(decimal_format=money.text).encode

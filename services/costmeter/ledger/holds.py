@@ -8,9 +8,11 @@ from datetime import datetime
 from operator import attrgetter
 from typing import Any
 
-from costmeter.budgets.holds import Hold, HoldId, Totals
+from costmeter.budgets.holds import NOTHING, Ceiling, Hold, HoldId, Totals
 from costmeter.ledger.arrays import array_literal
 from costmeter.ledger.database import Connection
+from costmeter.ledger.quota import Sight
+from costmeter.money import add
 
 COLUMNS = ", ".join(Hold.__struct_fields__)
 _GIVEN = "json_populate_recordset(NULL::costmeter.holds, $1)"
@@ -18,6 +20,7 @@ _NAMED = """
 reservation_id = ANY($1) AND (reservation_id, tenant_id) IN (SELECT * FROM unnest($1::text[], $2::text[]))
 """
 _IN_ORDER = "ORDER BY reservation_id, tenant_id"
+_ID = attrgetter("reservation_id", "tenant_id")
 
 
 def _add_to(table: str) -> str:
@@ -44,11 +47,8 @@ WITH saved AS (
         (excluded.state, excluded.expires_at, excluded.usd, excluded.tokens, excluded.requests, excluded.keys)
 )
 """
-_MAKE = f"""
-WITH made AS (
-    INSERT INTO costmeter.holds SELECT * FROM {_GIVEN} ON CONFLICT DO NOTHING RETURNING 1
-), added AS ({_add_to("reserved")})
-SELECT count(*) FROM made
+_MAKE = """
+SELECT costmeter.make_holds($1, $2, $3, $4, $5::text::text[], $6::text::text[], $7::text::numeric[])
 """
 _DUE = """
 FROM costmeter.holds WHERE state = 'live' AND expires_at < (SELECT as_of FROM costmeter.watermark)
@@ -60,10 +60,10 @@ async def find(conn: Connection, ids: Collection[HoldId], *, lock: bool = False)
     return _by_id(await conn.fetch(query, [each[0] for each in ids], [each[1] for each in ids]))
 
 
-async def named(conn: Connection, reservation_id: str) -> list[Hold]:
-    """Every tenant's hold with this id."""
-    query = f"SELECT {COLUMNS} FROM costmeter.holds WHERE reservation_id = $1"
-    return [Hold(*each) for each in await conn.fetch(query, reservation_id)]
+async def named(conn: Connection, reservation_ids: Collection[str]) -> list[Hold]:
+    """Every tenant's holds with these ids, locked."""
+    query = f"SELECT {COLUMNS} FROM costmeter.holds WHERE reservation_id = ANY($1) {_IN_ORDER} FOR UPDATE"
+    return [Hold(*each) for each in await conn.fetch(query, reservation_ids)]
 
 
 async def users(
@@ -87,7 +87,7 @@ async def live(conn: Connection) -> list[Hold]:
 
 async def lock_or_make(conn: Connection, holds: Iterable[Hold]) -> dict[HoldId, Hold]:
     """Lock the holds that have these ids, and store those that nobody has."""
-    return _by_id(await conn.fetch(_LOCK_OR_MAKE, sorted(holds, key=attrgetter("id"))))
+    return _by_id(await conn.fetch(_LOCK_OR_MAKE, sorted(holds, key=_ID)))
 
 
 async def any_due(conn: Connection) -> bool:
@@ -109,10 +109,22 @@ async def lock_gates(conn: Connection, keys: Iterable[str]) -> None:
     await conn.execute(query, array_literal(sorted(keys)))
 
 
-async def make(conn: Connection, holds: Sequence[Hold], reserved: Totals) -> bool:
-    """Store new holds. False if an id was taken meanwhile: the transaction must then be rolled back."""
-    made: int = await conn.fetchval(_MAKE, sorted(holds, key=attrgetter("id")), *_arrays(reserved))
-    return made == len(holds)
+async def make(conn: Connection, holds: Iterable[Hold], sight: Sight, ceilings: Sequence[Ceiling]) -> bool:
+    """Store all of these new holds, or none if what they were granted on no longer stands.
+
+    It needs no transaction, and takes the fence itself.
+    """
+    released = sight.released
+    made: bool = await conn.fetchval(
+        _MAKE,
+        sorted(holds, key=_ID),
+        *sight.stamp,
+        sight.era,
+        array_literal([key for key, _, _ in ceilings]),
+        array_literal([unit for _, unit, _ in ceilings]),
+        array_literal([add(most, getattr(released.get(key, NOTHING), unit)) for key, unit, most in ceilings]),
+    )
+    return made
 
 
 async def extend(conn: Connection, identity: HoldId, until: datetime) -> bool:

@@ -1,4 +1,4 @@
-"""Deleting pots, holds and blocks that can no longer matter. It waits for no lock."""
+"""Deleting pots, holds and blocks that can no longer matter. It skips those that are locked."""
 
 from costmeter.budgets.budget_set import BudgetSet
 from costmeter.budgets.scope import PREFIX_LENGTH
@@ -33,12 +33,8 @@ WITH balanced AS (
 )
 DELETE FROM costmeter.reserved WHERE key IN (SELECT key FROM balanced)
 """
-_OTHERS = (
-    _delete("holds", _ENDED),
-    _delete("blocks", "until < now()"),
-    _delete("reserved", "(usd, tokens, requests) = (0, 0, 0)"),
-    _BALANCED,
-)
+_OTHERS = (_delete("holds", _ENDED), _delete("blocks", "until < now()"))
+_GATES = (_delete("reserved", "(usd, tokens, requests) = (0, 0, 0)"), _BALANCED)
 
 
 async def prune(conn: Connection, budgets: BudgetSet) -> bool:
@@ -48,5 +44,8 @@ async def prune(conn: Connection, budgets: BudgetSet) -> bool:
         prefix: None if ms >= FOREVER else ms + min(ms, DAY) + 2 * HOUR for prefix, ms in longest.items()
     }
     await conn.execute("SET LOCAL enable_seqscan = on")
-    results = [await conn.execute(_POTS, keep_ms), *[await conn.execute(query) for query in _OTHERS]]
-    return all(int(result.split()[-1]) < _AT_ONCE for result in results)
+    results = [await conn.execute(_POTS, keep_ms), *[await conn.execute(each) for each in _OTHERS + _GATES]]
+    deleted = [int(result.split()[-1]) for result in results]
+    if any(deleted[-len(_GATES) :]):
+        await conn.execute("UPDATE costmeter.gate_era SET era = era + 1")
+    return max(deleted) < _AT_ONCE

@@ -10,6 +10,7 @@ from costmeter.operations.ledger import Ledger
 _Ask = TypeVar("_Ask")
 _Answer = TypeVar("_Answer")
 
+_PLENTY = 64
 _LARGEST = 500
 _DEADLINE_S = 10
 
@@ -36,8 +37,10 @@ class Grouped(Generic[_Ask, _Answer]):
         waiting = self._waiting[ledger]
         try:
             while waiting:
-                group = [each for each in waiting[:_LARGEST] if not each[1].done()]
-                del waiting[:_LARGEST]
+                # Half of a crowd goes next, so that Postgres and this process each have a half to work on.
+                size = min(max(len(waiting) // 2, _PLENTY), _LARGEST)
+                group = [each for each in waiting[:size] if not each[1].done()]
+                del waiting[:size]
                 if group:
                     await self._answer(ledger, group)
         finally:
@@ -53,6 +56,11 @@ class Grouped(Generic[_Ask, _Answer]):
                 elif not answer.done():
                     answer.set_exception(error)
         else:
-            for (_, answer), result in zip(group, results, strict=True):
-                if not answer.done():
-                    answer.set_result(result)
+            # A turn later, so that the next group's query is on its way before these answers are written.
+            asyncio.get_running_loop().call_soon(_deliver, group, results)
+
+
+def _deliver(group: list[tuple[_Ask, asyncio.Future[_Answer]]], results: Sequence[_Answer]) -> None:
+    for (_, answer), result in zip(group, results, strict=True):
+        if not answer.done():
+            answer.set_result(result)

@@ -88,6 +88,11 @@ class Ledger:
         async with self.pool.acquire() as conn:
             await fence.drain(conn)
 
+    @property
+    def last_seen(self) -> Configuration | None:
+        """It costs no query, and may be out of date."""
+        return self._config
+
     async def current(self) -> Configuration:
         async with self.pool.acquire() as conn:
             return await self._configuration(conn, await fence.stamp(conn))

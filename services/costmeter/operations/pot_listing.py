@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from costmeter import money
 from costmeter.budgets.dimensions import as_in_rows
-from costmeter.budgets.holds import NOTHING
+from costmeter.budgets.holds import NOTHING, Amounts
 from costmeter.budgets.judge import Books
 from costmeter.budgets.rule import Rule
 from costmeter.budgets.scope import Scope
@@ -79,15 +79,16 @@ async def pots_of(ledger: Ledger, subject: Mapping[str, str], tenant_id: str | N
 async def views(conn: Connection, wanted: Sequence[tuple[Scope, Rule, str]]) -> list[PotView]:
     _, books = await quota.look(conn, {key for _, _, key in wanted}, [])
     with money.exact():
-        return [view(*_position(books, *each), to_ms(books.now)) for each in wanted]
+        return [
+            view(scope.subject(key), *_position(books, scope, rule, key), to_ms(books.now))
+            for scope, rule, key in wanted
+        ]
 
 
-def _position(books: Books, scope: Scope, rule: Rule, key: str) -> tuple[Position, Decimal]:
-    pot, subject = books.pots.get(key, {}).get(rule.budget_id), scope.subject(key)
-    plan = subject.get(rule.budget.limit_by or "") or (pot.plan if pot else None)
-    return Position(rule, subject, pot, plan, to_ms(books.now)), getattr(
-        books.held.get(key, NOTHING), rule.unit
-    )
+def _position(books: Books, scope: Scope, rule: Rule, key: str) -> tuple[Position, Amounts]:
+    pot = books.pots.get(key, {}).get(rule.budget_id)
+    plan = scope.subject(key).get(rule.budget.limit_by or "") or (pot.plan if pot else None)
+    return Position(rule, pot, plan, to_ms(books.now)), books.held.get(key, NOTHING)
 
 
 async def _fullest(
@@ -121,7 +122,8 @@ async def _ranked(
         _, books = await quota.look(conn, keys, [])
         with money.exact():
             for key in keys:
-                position, held = _position(books, scope, rule, key)
+                position, holds = _position(books, scope, rule, key)
+                held = getattr(holds, rule.unit)
                 if position.spent or held or position.cooling_until or position.account.notes.terms:
                     shares[key] = _share(position.spent + held, position.limit)
 

@@ -1,8 +1,7 @@
 """Checks: verdicts that hold nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
-from weakref import WeakKeyDictionary
 
 from costmeter import money
 from costmeter.budgets.call import Call
@@ -11,11 +10,8 @@ from costmeter.budgets.judge import Books, Judge
 from costmeter.budgets.verdict import Verdict
 from costmeter.ledger import quota
 from costmeter.ledger.database import Connection
-from costmeter.ledger.fence import Stamp
 from costmeter.operations.grouping import Grouped
 from costmeter.operations.ledger import Configuration, Ledger
-
-_last_seen: WeakKeyDictionary[Ledger, Configuration] = WeakKeyDictionary()
 
 
 async def check(ledger: Ledger, asked: Check, tenant_id: str | None = None) -> Verdict:
@@ -23,23 +19,29 @@ async def check(ledger: Ledger, asked: Check, tenant_id: str | None = None) -> V
     return await _grouped(ledger, (asked, tenant_id))
 
 
-async def look(conn: Connection, calls: Sequence[Call]) -> tuple[Stamp, Books]:
+def calls_under(config: Configuration, asks: Sequence[tuple[Check, str | None]]) -> list[Call]:
+    now = datetime.now(UTC)
+    return [Call(asked, tenant_id, config.budgets, config.prices, now) for asked, tenant_id in asks]
+
+
+async def look(
+    conn: Connection, calls: Sequence[Call], reservation_ids: Collection[str] = ()
+) -> tuple[quota.Sight, Books]:
     keys = {key for call in calls for key in call.scopes}
-    return await quota.look(conn, keys, {anchor for call in calls for anchor in call.anchors})
+    anchors = {anchor for call in calls for anchor in call.anchors}
+    return await quota.look(conn, keys, anchors, reservation_ids)
 
 
 async def _check_all(ledger: Ledger, asks: Sequence[tuple[Check, str | None]]) -> list[Verdict]:
     """One round trip: it works from the configuration last seen, and the answer says if that still stands."""
-    config = _last_seen.get(ledger) or await ledger.current()
+    config = ledger.last_seen or await ledger.current()
     while True:
-        now = datetime.now(UTC)
-        calls = [Call(asked, tenant_id, config.budgets, config.prices, now) for asked, tenant_id in asks]
+        calls = calls_under(config, asks)
         async with ledger.pool.acquire() as conn:
-            stamp, books = await look(conn, calls)
-        if stamp == config.stamp:
+            sight, books = await look(conn, calls)
+        if sight.stamp == config.stamp:
             break
         config = await ledger.current()
-    _last_seen[ledger] = config
     judge = Judge(config.budgets, books)
     with money.exact():
         return [judge.check(call) for call in calls]

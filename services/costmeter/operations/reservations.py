@@ -1,21 +1,22 @@
 """Making, extending, freeing and lapsing holds."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from costmeter import money
 from costmeter.budgets.call import Call
 from costmeter.budgets.check import Reservation
-from costmeter.budgets.holds import Hold, HoldId, Totals
+from costmeter.budgets.holds import Hold, Totals
 from costmeter.budgets.judge import Judge
 from costmeter.budgets.verdict import Verdict
-from costmeter.errors import Conflict, NotFound
+from costmeter.errors import Conflict, CostmeterError, NotFound
 from costmeter.ledger import holds
+from costmeter.ledger.database import Connection
 from costmeter.operations import quota
 from costmeter.operations.grouping import Grouped
-from costmeter.operations.ledger import Ledger, Transaction
+from costmeter.operations.ledger import Configuration, Ledger
 
 _LAPSE_AT_ONCE = 1000
 _Ask = tuple[Reservation, str | None]
@@ -27,13 +28,15 @@ class _Decision(NamedTuple):
     earlier: Hold | None  # what the ledger has under that id already
 
 
-class _IdTaken(Exception):
-    """An event or another API copy stored a hold's id first."""
+class _Release(NamedTuple):
+    reservation_id: str
+    tenant_id: str | None
+    after_events: bool
 
 
 async def reserve(ledger: Ledger, asked: Reservation, tenant_id: str | None = None) -> Verdict:
     """Hold the estimate against every budget or none. Asking again for a live hold extends it."""
-    verdict, wanted, earlier = await _grouped(ledger, (asked, tenant_id))
+    verdict, wanted, earlier = await _reserving(ledger, (asked, tenant_id))
     if earlier is not None:
         if earlier.state == "live":
             _confirm_same(asked, wanted, earlier)
@@ -47,16 +50,8 @@ async def release(
     ledger: Ledger, reservation_id: str, tenant_id: str | None = None, *, after_events: bool = False
 ) -> None:
     """Free a hold. With `after_events`, only once every event published until now has been counted."""
-    async with ledger.fenced() as tx:
-        identity = (reservation_id, tenant_id) if tenant_id else await _only_hold(tx, reservation_id)
-        if not (hold := (await holds.find(tx.conn, [identity], lock=True)).get(identity)):
-            raise NotFound("there is no reservation with this id")
-        freed = Totals()
-        if after_events:
-            hold.expires_at = tx.now
-        else:
-            hold.end("released", freed)
-        await holds.save(tx.conn, [hold], freed)
+    if refusal := await _releasing(ledger, _Release(reservation_id, tenant_id, after_events)):
+        raise refusal
 
 
 async def lapse(ledger: Ledger) -> None:
@@ -73,38 +68,38 @@ async def lapse(ledger: Ledger) -> None:
 
 
 async def _reserve_all(ledger: Ledger, asks: Sequence[_Ask]) -> list[_Decision]:
-    """Most ids are new, so they are looked up only if one turns out not to be, or a call is denied."""
-    expect_new = True
-    while True:
-        with suppress(_IdTaken):
-            async with ledger.fenced() as tx:
-                return await _decide(tx, asks, expect_new)
-        expect_new = False
+    """Two round trips, with no lock between them. A group that is overtaken then locks its gates first."""
+    config = ledger.last_seen or await ledger.current()
+    async with ledger.pool.acquire() as conn:
+        decisions = await _decide(conn, config, asks, quota.calls_under(config, asks))
+    while decisions is None:
+        async with ledger.fenced() as tx:
+            calls = quota.calls_under(tx.config, asks)
+            await holds.lock_gates(tx.conn, {key for call in calls for key in call.scopes})
+            decisions = await _decide(tx.conn, tx.config, asks, calls)
+    return decisions
 
 
-async def _decide(tx: Transaction, asks: Sequence[_Ask], expect_new: bool) -> list[_Decision]:
-    config = tx.config
-    calls = [Call(asked, tenant_id, config.budgets, config.prices, tx.now) for asked, tenant_id in asks]
-    wanted = [_hold(asked, call, tx.now) for (asked, _), call in zip(asks, calls, strict=True)]
-    await holds.lock_gates(tx.conn, {key for call in calls for key in call.scopes})
-    known = {} if expect_new else await holds.find(tx.conn, {hold.id for hold in wanted})
-    _, books = await quota.look(tx.conn, calls)
-    judge, decisions, made, reserved = Judge(config.budgets, books), [], [], Totals()
+async def _decide(
+    conn: Connection, config: Configuration, asks: Sequence[_Ask], calls: Sequence[Call]
+) -> list[_Decision] | None:
+    """None, with nothing held, if the configuration changed or others took the room or an id first."""
+    sight, books = await quota.look(conn, calls, [asked.reservation_id for asked, _ in asks])
+    if sight.stamp != config.stamp:
+        return None
+    wanted = [_hold(asked, call, books.now) for (asked, _), call in zip(asks, calls, strict=True)]
+    known = await holds.find(conn, {hold.id for hold in wanted}) if sight.taken else {}
+    judge, decisions, made = Judge(config.budgets, books), [], []
     with money.exact():
         for call, hold in zip(calls, wanted, strict=True):
-            earlier = known.get(hold.id)
+            earlier = known.get(identity := hold.id)
             verdict = judge.reserved_already(call) if earlier else judge.reserve(call)
             decisions.append(_Decision(verdict, hold, earlier))
             if verdict.allowed and not earlier:
-                known[hold.id] = hold
+                known[identity] = hold
                 made.append(hold)
-                reserved.add(hold.keys, call.estimate)
-    denied = {each.wanted.id for each in decisions if not each.verdict.allowed}
-    if expect_new and denied and await holds.find(tx.conn, denied):
-        raise _IdTaken
-    if made and not await holds.make(tx.conn, made, reserved):
-        raise _IdTaken
-    return decisions
+        ceilings = judge.ceilings()
+    return decisions if not made or await holds.make(conn, made, sight, ceilings) else None
 
 
 def _hold(asked: Reservation, call: Call, now: datetime) -> Hold:
@@ -130,12 +125,40 @@ def _confirm_same(asked: Reservation, wanted: Hold, earlier: Hold) -> None:
         raise Conflict("a hold cannot grow: reserve the rest under a new reservation_id")
 
 
-async def _only_hold(tx: Transaction, reservation_id: str) -> HoldId:
-    found = await holds.named(tx.conn, reservation_id)
-    ids = [each.id for each in found if each.state == "live"] or [each.id for each in found[:1]]
-    if len(ids) > 1 and (reservation_id, "") not in ids:
+async def _release_all(ledger: Ledger, asks: Sequence[_Release]) -> list[CostmeterError | None]:
+    refusals: list[CostmeterError | None] = []
+    async with ledger.fenced() as tx:
+        namesakes, changed, freed = defaultdict(list), {}, Totals()
+        for hold in await holds.named(tx.conn, {each.reservation_id for each in asks}):
+            namesakes[hold.reservation_id].append(hold)
+        for reservation_id, tenant_id, after_events in asks:
+            try:
+                hold = _meant(namesakes[reservation_id], tenant_id)
+            except (Conflict, NotFound) as refusal:
+                refusals.append(refusal)
+                continue
+            if after_events:
+                hold.expires_at = tx.now
+            else:
+                hold.end("released", freed)
+            changed[hold.id] = hold
+            refusals.append(None)
+        await holds.save(tx.conn, changed.values(), freed)
+    return refusals
+
+
+def _meant(namesakes: list[Hold], tenant_id: str | None) -> Hold:
+    """With no tenant named, it is the only live one, or else the one that has no tenant."""
+    if tenant_id:
+        found = [each for each in namesakes if each.tenant_id == tenant_id]
+    else:
+        found = [each for each in namesakes if each.state == "live"] or namesakes[:1]
+    if not found:
+        raise NotFound("there is no reservation with this id")
+    if len(found) > 1 and found[0].tenant_id:
         raise Conflict("several tenants have a reservation with this id: say which, with tenant_id")
-    return ids[0] if len(ids) == 1 else (reservation_id, "")
+    return found[0]
 
 
-_grouped = Grouped(_reserve_all)
+_reserving = Grouped(_reserve_all)
+_releasing = Grouped(_release_all)

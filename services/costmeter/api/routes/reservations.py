@@ -1,5 +1,6 @@
 """Holds."""
 
+from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -28,11 +29,28 @@ async def reserve(request: Request) -> Response:
     return answer(verdict, 201) if verdict.allowed else answer(verdict, 429, retry_after(verdict))
 
 
-@router.delete("/v1/reservations/{reservation_id:path}", status_code=204, **needs("quota"))
-async def release(
-    request: Request, reservation_id: str, after_events: bool = False, tenant_id: str | None = None
-) -> None:
+class _ReleaseQuery(BaseModel):
+    after_events: bool = False
+    tenant_id: str | None = None
+
+
+_ID = {"type": "string", "title": "Reservation Id"}
+_PARAMETERS = [
+    {"name": "reservation_id", "in": "path", "required": True, "schema": _ID},
+    *(
+        {"name": name, "in": "query", "required": False, "schema": schema}
+        for name, schema in _ReleaseQuery.model_json_schema()["properties"].items()
+    ),
+]
+
+
+@router.delete(
+    "/v1/reservations/{reservation_id:path}", status_code=204, **needs("quota", {"parameters": _PARAMETERS})
+)
+async def release(request: Request) -> Response:
     """Free a hold whose call was never made. `after_events` waits until events already sent are counted."""
-    tenant_id = caller(request).tenant_id or clean_dimension(tenant_id)
-    name = clean_dimension(reservation_id) or ""
-    await reservations.release(services(request).ledger, name, tenant_id, after_events=after_events)
+    query = _ReleaseQuery.model_validate(dict(request.query_params))
+    tenant_id = caller(request).tenant_id or clean_dimension(query.tenant_id)
+    name = clean_dimension(request.path_params["reservation_id"]) or ""
+    await reservations.release(services(request).ledger, name, tenant_id, after_events=query.after_events)
+    return Response(status_code=204)
