@@ -256,3 +256,29 @@ async def test_input_follows_the_output_meter_unless_it_has_parts(api, store, ev
     await store([event(**call), event(**call, input_parts={"prefix": 1})])
     total = (await api.get("/v1/costs?include=meters")).json()["total"]
     assert [total[f"{name}_usd"] for name in ("output", "prefix", "unsplit")] == ["4.5", "2.5", "0"]
+
+
+async def test_a_verdict_counts_from_outside_the_filter_and_the_page(ledger, store, event, report):
+    await store(
+        [
+            event(
+                unit_of_work="w1",
+                user_id="ann",
+                feature="a",
+                accepted=False,
+                timestamp="2026-01-01T00:00:00Z",
+            ),
+            event(unit_of_work="w1", feature="a", accepted=True, timestamp="2026-01-02T00:00:00Z"),
+            event(
+                unit_of_work="w1", user_id="ann", feature="a", tenant_id="t", timestamp="2026-01-03T00:00:00Z"
+            ),
+            event(unit_of_work="w2", user_id="ann", feature="b", timestamp="2026-01-03T00:00:00Z"),
+        ]
+    )
+    await judge(ledger, "w2", False)
+
+    result = await report("period=2026-01&user_id=ann&group_by=feature&limit=1&include=work,averages")
+
+    counts = ("accepted_units", "rejected_units", "unjudged_units", "distinct_features")
+    assert column(result, "feature", *counts) == [("a", 1, 0, 1, 1)]
+    assert [result.total[name] for name in counts] == [1, 1, 1, 2]

@@ -1,7 +1,8 @@
 """The parts that report statements share. Users' text only ever travels as a parameter."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import Any
 
@@ -18,6 +19,19 @@ async def prepare(conn: Connection) -> None:
         "SELECT set_config('plan_cache_mode', 'force_custom_plan', true),"
         " set_config('jit', 'off', true), set_config('work_mem', '64MB', true)"
     )
+
+
+@asynccontextmanager
+async def grouping(conn: Connection, *, by_sorting: bool) -> AsyncIterator[None]:
+    """Sort where groups have few rows each, which Postgres cannot foresee.
+
+    A hash table of exact sums then takes several times the memory, and up to twice as long.
+    """
+    if by_sorting:
+        await conn.execute("SET LOCAL enable_hashagg = off")
+    yield
+    if by_sorting:
+        await conn.execute("SET LOCAL enable_hashagg = on")
 
 
 class Clauses:

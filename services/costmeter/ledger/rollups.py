@@ -12,7 +12,7 @@ from costmeter import moments
 from costmeter.ledger import cube_statements
 from costmeter.ledger import rollup_sources as sources
 from costmeter.ledger.arrays import array_literal
-from costmeter.ledger.clauses import prepare
+from costmeter.ledger.clauses import grouping, prepare
 from costmeter.ledger.database import Connection
 from costmeter.pricing.row import CostRow
 from costmeter.reports.cubes import FAMILIES, SUBJECTS, Cube, Family, dimensions_of
@@ -26,6 +26,7 @@ _FOLD_SETTINGS = """
     SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL work_mem = '64MB'; SET LOCAL jit = off"""
 _TYPES = {"quarter": "integer", "events": "integer", "lines": "integer"}
 _TYPES |= {"is_estimated": "boolean", "long_context": "boolean"}
+_OF_ONE_ROW = {"request_count": "integer", "input_tokens": "bigint", "output_tokens": "bigint"}
 _NUMBER_ENDINGS = ("_usd", "_tokens", "_count", "quantity")
 
 
@@ -34,7 +35,7 @@ def _parameter(family: Family, column: str, number: int) -> str:
         return f"${number}::text"
     kind = _TYPES.get(column, "text")
     if column.endswith(_NUMBER_ENDINGS):
-        kind = "bigint" if family is SUBJECTS and column != "cost_usd" else "numeric"
+        kind = _OF_ONE_ROW.get(column, "numeric") if family is SUBJECTS else "numeric"
     return f"${number}::text::{kind}[]"
 
 
@@ -114,7 +115,8 @@ async def add_to_cubes(
     conn: Connection, family: Family, cubes: Sequence[Cube], source: str, *values: object
 ) -> None:
     """From a subquery of cost rows or of deltas' entries, whose parameters are `values`."""
-    [emptied] = await conn.fetch(cube_statements.adding(family, cubes, source), *values)
+    async with grouping(conn, by_sorting="user_id" in dimensions_of(cubes)):
+        [emptied] = await conn.fetch(cube_statements.adding(family, cubes, source), *values)
     for cube, places in zip(cubes, emptied, strict=True):
         if places:
             await conn.execute(f"DELETE FROM costmeter.{cube.table} WHERE ctid = ANY($1::tid[])", places)
@@ -130,8 +132,9 @@ async def verify(conn: Connection) -> list[str]:
     mismatches = []
     for family in FAMILIES:
         for cubes in family.passes:
-            statement = cube_statements.comparing(family, cubes, _pending(family, cubes))
-            for cube, found in zip(cubes, (await conn.fetch(statement))[0], strict=True):
+            async with grouping(conn, by_sorting="user_id" in dimensions_of(cubes)):
+                [gaps] = await conn.fetch(cube_statements.comparing(family, cubes, _pending(family, cubes)))
+            for cube, found in zip(cubes, gaps, strict=True):
                 mismatches += [_mismatch(family, cube, each) for each in found or ()]
     return mismatches
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from costmeter.ledger import rollup_sources as sources
-from costmeter.ledger.clauses import Clauses, prepare
+from costmeter.ledger.clauses import Clauses, grouping, prepare
 from costmeter.ledger.database import Connection
 from costmeter.reports.cubes import TAGS, dimensions_of
 from costmeter.reports.deltas import QUARTER_S
@@ -61,11 +61,8 @@ class Reader:
         if selection.previous:
             earlier = plan(selection, selection.previous, selection.previous_edges, self.extent, gaps)
             branches += self._branches(clauses, selection, earlier, previous=True)
-        if by_sorting := _has_few_rows_a_group(selection, pieces[0]):
-            await self.conn.execute("SET LOCAL enable_hashagg = off")
-        records = await self.conn.fetch(_statement(selection, branches), *clauses.values)
-        if by_sorting:
-            await self.conn.execute("SET LOCAL enable_hashagg = on")
+        async with grouping(self.conn, by_sorting=_has_few_rows_a_group(selection, pieces[0])):
+            records = await self.conn.fetch(_statement(selection, branches), *clauses.values)
         return groups(records, len(selection.dimensions), selection.names)
 
     async def _tag_gaps(self, tag: str | None) -> list[Span]:
@@ -87,8 +84,8 @@ class Reader:
         for piece in pieces:
             if piece.cube is None:
                 self.reads_rows(piece.span)
-            during = clauses.during(piece.span)
             for source, summed in _sources(clauses, selection, piece):
+                during = _during(clauses, piece) if summed else clauses.during(piece.span)
                 columns = ", ".join([*labels, *_terms(selection, piece.sign, previous, summed)])
                 yield f"SELECT {columns} FROM {source} source WHERE {during} AND {wanted}"
 
@@ -107,9 +104,16 @@ def groups(records: Sequence[Any], width: int, names: Sequence[str]) -> list[Gro
 
 
 def _has_few_rows_a_group(selection: Selection, main: Piece) -> bool:
-    """Then a hash table of exact sums takes twice as long as sorting, which Postgres cannot foresee."""
     by_user = "user_id" in selection.dimensions and selection.keys is None
     return by_user and main.cube is not None and main.cube.grain == "month"
+
+
+def _during(clauses: Clauses, piece: Piece) -> str:
+    """Of a cube's rows. Only equality lets its index give the order of what follows `start`."""
+    start = piece.span.start
+    if piece.cube and start and cell(start, piece.cube.grain) == piece.span:
+        return f"start = {clauses.bind(start, 'timestamptz')}"
+    return clauses.during(piece.span)
 
 
 def _sources(clauses: Clauses, selection: Selection, piece: Piece) -> list[tuple[str, bool]]:
@@ -123,11 +127,14 @@ def _sources(clauses: Clauses, selection: Selection, piece: Piece) -> list[tuple
 
 
 def _terms(selection: Selection, sign: int, previous: bool, summed: bool) -> Iterator[str]:
-    """Every branch gives a column the same type, so that Postgres can scan them in parallel."""
+    """Every branch gives a column the same type, so that Postgres can scan them in parallel.
+
+    Counts of rows are floats, which are exact up to 2^53 and add up far faster than `bigint`s do.
+    """
     for label in selection.names:
         name = label.removeprefix("previous_")
         value = (name if summed else sources.term(name)) if (name != label) == previous else "NULL"
-        yield f"{'-' if sign < 0 else ''}({value})::{'bigint' if name in _COUNTS else 'numeric'} AS {label}"
+        yield f"{'-' if sign < 0 else ''}({value})::{'float8' if name in _COUNTS else 'numeric'} AS {label}"
 
 
 def _statement(selection: Selection, branches: list[str]) -> str:

@@ -14,7 +14,7 @@ from costmeter.reports import figures, periods
 from costmeter.reports.cubes import UNIT_SUMS
 from costmeter.reports.plan import cell
 from costmeter.reports.query import CostQuery
-from costmeter.reports.selection import Group, Key, Selection, Span
+from costmeter.reports.selection import Key, Selection, Span
 
 _Row = dict[str, Any]
 
@@ -51,17 +51,15 @@ async def fill_sections(reader: Reader, sheet: Sheet, query: CostQuery, now: dat
 async def _counted(
     reader: Reader,
     sheet: Sheet,
-    read: Callable[[Reader, Selection], Awaitable[list[Group]]],
+    read: Callable[[Reader, Selection], Awaitable[work.Counted]],
     derive: Callable[[_Row, figures.Sums], _Row],
 ) -> None:
-    """Distinct things do not add up over groups: the total is counted anew, and the rest has no figure."""
-    groups = await read(reader, sheet.parts)
+    """The rest has no figure, since distinct things do not add up."""
+    groups, whole = await read(reader, sheet.parts)
     found = {(group.key, group.bucket): group.sums for group in groups}
     for place, row in sheet.rows.items():
         row |= derive(row, found.get(place, {}))
-    if sheet.parts != sheet.whole:
-        groups = await read(reader, sheet.whole)
-    sheet.total |= derive(sheet.total, groups[0].sums if groups else {})
+    sheet.total |= derive(sheet.total, whole)
     for row in sheet.rest.values():
         row |= dict.fromkeys(derive(row, {}))
 

@@ -70,7 +70,7 @@ CREATE TABLE costmeter.subjects_deltas (
     tags text,  -- a JSON array
     events integer[],
     cost_usd numeric[],
-    request_count bigint[],
+    request_count integer[],
     input_tokens bigint[],
     output_tokens bigint[]
 );
@@ -244,8 +244,8 @@ CREATE INDEX costs_lone_verdicts ON costmeter.costs (timestamp) WHERE accepted I
 
 -- A verdict with no tenant is an operator's, and holds for that unit of work in every tenant.
 CREATE TABLE costmeter.work_verdicts (
-    unit_of_work text NOT NULL,
-    tenant_id text,
+    unit_of_work text COLLATE "C" NOT NULL,
+    tenant_id text COLLATE "C",
     accepted boolean NOT NULL,
     judged_at timestamptz NOT NULL,
     UNIQUE NULLS NOT DISTINCT (unit_of_work, tenant_id)
