@@ -8,6 +8,7 @@ from genai_prices.data import providers
 
 from costmeter.pricing.book import PriceBook
 from costmeter.pricing.catalogue import Catalogue
+from costmeter.pricing.moving_names import has_moved
 from costmeter.pricing.packaged import packaged_catalogue
 from costmeter.pricing.price_file import parse_prices
 from costmeter.pricing.views import PriceEntry
@@ -174,6 +175,7 @@ def _differs_on_purpose(provider, model, price):
     )
     return (
         noisy
+        or has_moved(provider_id(provider.id), model.id)
         or (model.id.startswith(("deepseek-v4-", "deepseek-flash")) and provider.id == "deepseek")
         or (provider.id == "mistral" and not price.cache_read_mtok)
     )

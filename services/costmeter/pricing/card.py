@@ -85,6 +85,7 @@ class Card(Dated, frozen=True, omit_defaults=True, kw_only=True):
     long_context: tuple[LongContext, ...] = ()  # lowest first
     time_of_day: tuple[Hours, ...] = ()
     from_catalogue: bool = False
+    unconfirmed: bool = False  # its name moves between models, and these are the likeliest one's rates
 
     @property
     def name(self) -> str:

@@ -23,8 +23,8 @@ def document(entry: Entry) -> Document:
     """The entry's keys in a price file, with typed values."""
     fields: Document = msgspec.to_builtins(entry, builtin_types=(Decimal, datetime, date, time))
     if isinstance(entry, Card):
-        fields.pop("id", None)
-        fields.pop("from_catalogue", None)
+        for key in ("id", "from_catalogue", "unconfirmed"):
+            fields.pop(key, None)
         for name, tier in entry.service_tiers.items():
             if not (tier.per_million or tier.per_unit):
                 fields["service_tiers"][name] = tier.multiplier

@@ -7,7 +7,7 @@ from functools import cache, partial
 from genai_prices import __version__, data
 from genai_prices import types as source
 
-from costmeter.pricing import names, published
+from costmeter.pricing import moving_names, names, published
 from costmeter.pricing.card import Card, newest
 from costmeter.pricing.catalogue import Catalogue, Shelf
 from costmeter.pricing.packaged_cards import cards_of
@@ -26,7 +26,7 @@ def packaged_catalogue() -> Catalogue:
 def _shelf(provider: source.Provider) -> Shelf:
     seller = provider_id(provider.id)
     models: dict[str, source.ModelInfo] = {}
-    for model in provider.models:
+    for model in (*provider.models, *_resold_unmoved(provider)):
         models.setdefault(model.id.lower(), model)
     literals = [(model_id, *each) for model_id, model in models.items() for each in _literals(model.match)]
     # A whole name outranks an id, and an id the stem of a pattern. Within each, the first model wins.
@@ -37,6 +37,9 @@ def _shelf(provider: source.Provider) -> Shelf:
     meanings = {name: each for name, each in reversed(ranked) if not published.costs_more_there(seller, name)}
     makers = map(provider_id, provider.fallback_model_providers or ())
     cards = {model_id: cards_of(seller, model) for model_id, model in models.items()}
+    moved = moving_names.cards_of(seller, meanings, cards)
+    meanings |= {name: name for name in moved}
+    cards |= moved
     return Shelf(
         cards=cards,
         aliases={name: model_id for name, model_id in meanings.items() if name != model_id},
@@ -44,6 +47,15 @@ def _shelf(provider: source.Provider) -> Shelf:
         dated_apart=_dated_apart(meanings, cards),
         resells=tuple(maker for maker in makers if published.resells_at_list_price(seller, maker)),
     )
+
+
+def _resold_unmoved(provider: source.Provider) -> Iterator[source.ModelInfo]:
+    """A reseller goes on serving a model after its maker has given the id to another."""
+    for maker in data.providers:
+        if maker.id in (provider.fallback_model_providers or ()):
+            yield from (
+                each for each in maker.models if moving_names.has_moved(provider_id(maker.id), each.id)
+            )
 
 
 def _literals(clause: source.MatchLogic) -> Iterator[tuple[str, bool]]:

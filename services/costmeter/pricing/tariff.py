@@ -67,7 +67,7 @@ def compile_tariff(card: Card, terms: Terms) -> Tariff:
 def _compile(card: Card, terms: Terms, per_million: Rates, multiplier: Decimal) -> Tariff:
     tier = card.service_tiers.get(terms.service_tier) if terms.service_tier else _BASE_TIER
     region = card.regions.get(terms.region, card.regions.get(ANY_REGION)) if terms.region else ONE
-    gaps = []
+    gaps = ["no confirmed price (the provider moves this name between models)"] if card.unconfirmed else []
     if tier is None:
         gaps.append(f"no multiplier for service tier {terms.service_tier!r} (counted as 1)")
         tier = _BASE_TIER
