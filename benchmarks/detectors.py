@@ -100,8 +100,7 @@ def _alerts(calls: list[Call]) -> Iterator[Alert]:
         ]
         with money.exact():
             movement = Movement(budgets, rows, [], datetime.fromtimestamp(second + 1, UTC))
-            for key in movement.keys:
-                movement.advance(key, pots[key])
+            movement.advance(movement.keys, [pots[key] for key in movement.keys])
         yield from (alert for effects in movement.effects.values() for alert in effects.alerts)
 
 

@@ -133,8 +133,8 @@ async def _verify(url: str) -> list[str]:
 def _barrier(deployed: Deployment, place: int) -> Iterator[None]:
     """Locks the row at `place`, so that the run cannot pass it."""
     lock = """
-        SELECT FROM costmeter.event_ids WHERE event_id = (
-            SELECT event_id FROM costmeter.costs WHERE event_id LIKE 'old-%'
+        SELECT FROM costmeter.event_ids WHERE id_key = (
+            SELECT costmeter.id_key(event_id) FROM costmeter.costs WHERE event_id LIKE 'old-%'
             ORDER BY timestamp OFFSET $1 LIMIT 1
         ) FOR UPDATE
     """

@@ -102,12 +102,10 @@ async def bare_copy(url: str) -> tuple[float, float]:
     """
     async with asyncpg.create_pool(url, min_size=_COPIERS, max_size=_COPIERS) as pool:
         count, seconds = await pool.fetchval("SELECT count(*) FROM costmeter.costs"), []
-        for table in ("costs", "event_ids"):
+        for table, key in (("costs", "event_id"), ("event_ids", "id_key::text")):
             parts = [io.BytesIO() for _ in range(_COPIERS)]
             for number, part in enumerate(parts):
-                share = (
-                    f"SELECT * FROM costmeter.{table} WHERE abs(hashtext(event_id) % {_COPIERS}) = {number}"
-                )
+                share = f"SELECT * FROM costmeter.{table} WHERE abs(hashtext({key}) % {_COPIERS}) = {number}"
                 await pool.copy_from_query(f"{share} ORDER BY timestamp", output=part, format="binary")
             await pool.execute(f"TRUNCATE costmeter.{table}")
             options, started = {"schema_name": "costmeter", "format": "binary"}, time.perf_counter()

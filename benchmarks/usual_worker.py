@@ -22,11 +22,12 @@ TABLES = (
         budget text COLLATE "C", subject text COLLATE "C", start timestamptz, spent_usd numeric NOT NULL,
         PRIMARY KEY (budget, subject, start)
     ) WITH (fillfactor = 70)""",
+    'CREATE TABLE seen_ids (event_id text COLLATE "C" PRIMARY KEY, timestamp timestamptz NOT NULL)',
     "CREATE TABLE batches (rows integer NOT NULL)",
     "SELECT costmeter.ensure_month(date_trunc('month', now(), 'UTC'))",
 )
 _CLAIM = """
-INSERT INTO costmeter.event_ids (event_id, timestamp) SELECT * FROM unnest($1::text[], $2::timestamptz[])
+INSERT INTO seen_ids SELECT * FROM unnest($1::text[], $2::timestamptz[])
 ON CONFLICT DO NOTHING RETURNING event_id
 """
 # In one order, so that two workers cannot deadlock, and with the shared sum last, so that it is held briefly.

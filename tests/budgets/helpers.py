@@ -108,8 +108,8 @@ class Memory:
         """Returns the alerts that this raised."""
         with money.exact():
             movement = Movement(self.budgets, added, removed, now)
-            for key in movement.keys:
-                self.states[key] = encode_rows([movement.advance(key, self._pots(key))])
+            movement.advance(movement.keys, rows := list(map(self._pots, movement.keys)))
+        self.states |= {key: encode_rows([pots]) for key, pots in zip(movement.keys, rows, strict=True)}
         raised = [alert for each in movement.effects.values() for alert in each.alerts]
         self.alerts += raised
         return raised

@@ -47,7 +47,8 @@ def _time_to_commit(rig):
     """From Kafka's stamp on the next event to its row being seen."""
     sql = "SELECT extract(epoch FROM clock_timestamp() - arrived_at) FROM costmeter.costs"
     number = rig.auditor.events + 1
-    found = f"{sql} JOIN costmeter.event_ids USING (event_id, timestamp) WHERE event_id = $1"
+    taken = "JOIN costmeter.event_ids USING (timestamp) WHERE id_key = costmeter.id_key($1)"
+    found = f"{sql} {taken} AND event_id = $1"
     return float(eventually(lambda: rig.query(found, rig.auditor.event_id(number)), every_s=0.002)[0][0])
 
 

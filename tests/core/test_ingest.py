@@ -10,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from costmeter.ledger import rows
+from costmeter.ledger.row_format import PRICE_LINES
 from costmeter.operations.alerts import list_alerts
 from costmeter.operations.corrections import repriced
 from costmeter.operations.ingest import Record, Tally, prepare, store_batch
@@ -205,6 +206,41 @@ async def test_a_stored_row_reads_back_whole_and_prices_the_same(ledger, store):
     )
     assert row.prefix_usd + row.payload_usd == row.input_cost_usd == Decimal("0.001872")
     assert repriced(row, (await ledger.current()).prices) == row
+
+
+@pytest.mark.parametrize(
+    ("fields", "short"),
+    [
+        ({"units": {"output": 7, "cache_read": 3, "input": 5, "reasoning": 2, "cache_write": 9}}, True),
+        ({"units": {"input": 10**15}}, True),
+        ({"units": {"input": "5.5", "output": 7}}, False),
+        ({"units": {"input": 5, "cache_write_1h": 7}}, False),
+        ({"units": {"input": 5}, "model": "claude-opus-4-6", "region": "us"}, False),
+        ({"units": {"input": 5}, "provider_billed": False}, False),
+        ({"units": {"input": 5}, "reported_cost_usd": "0.1"}, False),
+    ],
+)
+async def test_lines_read_back_the_same_in_either_form(ledger, fields, short):
+    sent = json.dumps(event(event_id="e1", provider="anthropic", **{"model": "claude-haiku-4-5"} | fields))
+    batch = prepare([Record(sent.encode(), NOW, "p")], (await ledger.current()).prices)
+    await store_batch(ledger, batch)
+    [row] = batch.rows
+    async with ledger.pool.acquire() as conn:
+        assert isinstance(await conn.fetchval("SELECT lines FROM costmeter.costs"), dict) == short
+        assert await rows.find(conn, "e1") == row
+        in_sql = await conn.fetch(f"SELECT unit, quantity, l.cost_usd FROM costmeter.costs, {PRICE_LINES} l")
+        assert await conn.fetchval("SELECT units FROM costmeter.cost_rows") == row.units
+    assert list(map(tuple, in_sql)) == [(line.unit, line.quantity, line.cost_usd) for line in row.lines]
+
+
+async def test_ids_that_only_look_alike_are_different_events(ledger, store):
+    one = "01a2d6e0-9759-70bb-bcea-d84399f5e5a9"
+    ids = [one, one.upper(), one.replace("-", ""), f"-{one[1:]}", f"g{one[1:]}", f"é{one[1:]}", f"{one}0"]
+    sent = [event(event_id=each, **TOKENS) for each in ids]
+    assert await store(sent[:3]) == Tally(rows=3)
+    assert await store(sent) == Tally(rows=4, duplicates=3)
+    assert (await costs(ledger)).keys() == set(ids)
+    assert await ledger.pool.fetchval("SELECT length(costmeter.id_key($1))", one) == 17
 
 
 async def test_any_text_is_stored_as_it_stands(ledger, store):

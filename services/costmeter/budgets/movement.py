@@ -3,31 +3,24 @@
 It needs no database: keep the states in a dict to replay history. Use it inside `money.exact()`.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import filterfalse
 from operator import attrgetter
 
 from costmeter.budgets.budget_set import BudgetSet
 from costmeter.budgets.dimensions import column
+from costmeter.budgets.lane import Lane, Subjects, Timing
 from costmeter.budgets.measures import MEASURES
-from costmeter.budgets.pot import Pot, Pots
-from costmeter.budgets.review import Effects, Review, Step
+from costmeter.budgets.pot import Pots
+from costmeter.budgets.review import Effects, Review
 from costmeter.budgets.rule import Rule
-from costmeter.budgets.scope import Scope, join
+from costmeter.budgets.scope import PREFIX_LENGTH, Scope, join
 from costmeter.budgets.windows import EPOCH, MILLISECOND, Window, to_ms
 from costmeter.pricing.row import CostRow
 from costmeter.usage.event import Quantity
-
-_SHORT = 200  # characters of earlier slots that are cheaper to carry than to look through
-
-_FEW = 4  # rows for one pot that are quicker to take one by one than to add up first
-
-_EMPTY = Pot()
-
-_Timing = tuple[list[int], int, str]
-_Lane = tuple[Rule, int, list[Quantity], list[str | None] | None, list[int], int, str]
 
 
 class Movement:
@@ -45,40 +38,44 @@ class Movement:
         self._now = to_ms(now)
         self._alerting = alerting
         self._times = [(row.timestamp - EPOCH) // MILLISECOND for row in self._rows]
+        self._first, self._last = min(self._times, default=0), max(self._times, default=0)
         self._columns: dict[str, list[str | None]] = {}
         self._amounts: dict[str, list[Quantity]] = {}
-        self._timings: dict[Window, _Timing] = {}
-        self._work: dict[str, tuple[Scope, list[_Lane], list[int]]] = {}
+        self._timings: dict[Window, Timing] = {}
+        self._indexes: dict[str, list[int]] = {}
         self.effects: dict[str, Effects] = {}  # by key, from the last time that it was advanced
         for scope, indexes in self._matches():
-            self._group(scope, indexes)
-        self.keys = list(self._work)
+            subjects = self._by_subject(scope, indexes)
+            self._indexes.update(zip(map(scope.prefix.__add__, subjects), subjects.values(), strict=True))
+        self.keys = sorted(self._indexes)
 
-    def advance(self, key: str, pots: Pots) -> Pots:
-        """Add the rows to the pots under one of `keys`, in place."""
-        scope, lanes, indexes = self._work[key]
-        if self.effects:
-            self.effects.pop(key, None)
-        if unsettled := lanes if indexes[0] < self._removed else _add_quietly(pots, lanes, indexes):
-            self._review(key, pots, unsettled)
-        if not scope.budget_ids.issuperset(pots):
+    def advance(self, keys: Sequence[str], rows: Sequence[Pots]) -> None:
+        """Add the cost rows to the pots under some of `keys`, which stay in order. It changes `rows`."""
+        for key in self.effects.keys() & keys if self.effects else ():
+            del self.effects[key]
+        start = 0
+        while start < len(keys):
+            scope = self._budgets.scopes[keys[start][:PREFIX_LENGTH]]
+            end = bisect_left(keys, scope.key_after, start)
+            self._advance_scope(scope, keys[start:end], rows[start:end])
+            start = end
+
+    def _advance_scope(self, scope: Scope, keys: Sequence[str], rows: Sequence[Pots]) -> None:
+        subjects = Subjects(rows, map(self._indexes.__getitem__, keys), self._removed)
+        # Every pot moves as far as it can before any is reviewed, since a review may read its neighbours.
+        for rule, left in [(rule, self._lane(rule).add_quietly(subjects)) for rule in scope.rules]:
+            for place, steps in left.items():
+                key, pots = keys[place], rows[place]
+                effects = self.effects.get(key) or Effects()
+                review = Review(
+                    rule, scope.subject(key), pots, self._now, effects if self._alerting else None
+                )
+                pots[rule.budget_id] = review.take(steps)
+                if effects.alerts or effects.blocks:
+                    self.effects[key] = effects
+        for pots in filterfalse(scope.budget_ids.issuperset, rows):
             for budget_id in pots.keys() - scope.budget_ids:
                 del pots[budget_id]
-        return pots
-
-    def _review(self, key: str, pots: Pots, lanes: list[_Lane]) -> None:
-        scope, _, indexes = self._work[key]
-        subject, times, effects = scope.subject(key), self._times, Effects()
-        for rule, budget_id, amounts, plans, slots, *_ in lanes:
-            review = Review(rule, subject, pots, self._now, effects if self._alerting else None)
-            if plans or indexes[0] < self._removed or review.account.notes.terms:
-                steps = [Step(times[i], slots[i], amounts[i], plans[i] if plans else None) for i in indexes]
-            else:
-                sums = _sums_by_slot(amounts, slots, indexes)
-                steps = [Step(times[last], slots[last], amount, None) for last, amount in sums.items()]
-            pots[budget_id] = review.take(steps)
-        if effects.alerts or effects.blocks:
-            self.effects[key] = effects
 
     def _matches(self) -> Iterator[tuple[Scope, Sequence[int]]]:
         """Each scope with the rows that meet its conditions, in order."""
@@ -98,105 +95,43 @@ class Movement:
                     ]
                 yield scope, sorted(indexes)
 
-    def _group(self, scope: Scope, indexes: Sequence[int]) -> None:
-        if not indexes:
-            return
+    def _by_subject(self, scope: Scope, indexes: Sequence[int]) -> dict[str, list[int]]:
+        if not scope.per:
+            return {"": list(indexes)} if indexes else {}
         if len(scope.per) == 1:
-            subjects = _by_value(self._column(scope.per[0]), indexes)
-        elif scope.per:
-            subjects = defaultdict(list)
-            columns = [self._column(name) for name in scope.per]
-            for index in indexes:
-                values = [value for each in columns if (value := each[index]) is not None]
-                if len(values) == len(columns):
-                    subjects[join(values)].append(index)
-        else:
-            subjects = {"": list(indexes)}
-        lanes, prefix = [self._lane(rule) for rule in scope.rules], scope.prefix
-        self._work.update({prefix + subject: (scope, lanes, each) for subject, each in subjects.items()})
+            return _by_value(self._column(scope.per[0]), indexes)
+        subjects = defaultdict(list)
+        columns = [self._column(name) for name in scope.per]
+        for index in indexes:
+            values = [value for each in columns if (value := each[index]) is not None]
+            if len(values) == len(columns):
+                subjects[join(values)].append(index)
+        return subjects
 
-    def _lane(self, rule: Rule) -> _Lane:
-        """All that `advance` needs of one rule, worked out for every row at once."""
+    def _lane(self, rule: Rule) -> Lane:
         if (amounts := self._amounts.get(rule.measure)) is None:
             amounts = self._amounts[rule.measure] = MEASURES[rule.measure](self._rows)
             amounts[: self._removed] = [-amount for amount in amounts[: self._removed]]
-        if rule.starts_at and min(self._times) < rule.starts_at:
+        if self._first < rule.starts_at:
             amounts = [
                 each if at >= rule.starts_at else 0 for each, at in zip(amounts, self._times, strict=True)
             ]
         plans = self._column(rule.budget.limit_by) if rule.budget.limit_by else None
-        return rule, rule.budget_id, amounts, plans, *self._timing(rule.window)
+        return Lane(rule, amounts, plans, self._timing(rule.window))
 
-    def _timing(self, window: Window) -> _Timing:
-        """The rows' slots, the oldest slot still needed, and the one by which a clear-out is overdue."""
+    def _timing(self, window: Window) -> Timing:
         if (timing := self._timings.get(window)) is None:
-            stale = window.keep_from(min(self._now, max(self._times)))
+            first, last = window.slots((self._first, self._last))
+            slots = [first] * len(self._times) if first == last else window.slots(self._times)
+            stale = window.keep_from(min(self._now, self._last))
             overdue = f"{max(stale - window.span_ms // 4, 0):013}"
-            timing = self._timings[window] = window.slots(self._times), stale, overdue
+            timing = self._timings[window] = Timing(self._times, slots, stale, overdue)
         return timing
 
     def _column(self, name: str) -> list[str | None]:
         if (values := self._columns.get(name)) is None:
             values = self._columns[name] = column(self._rows, name)
         return values
-
-
-def _add_quietly(pots: Pots, lanes: list[_Lane], indexes: list[int]) -> list[_Lane]:
-    """Move each pot that has no notes and stays below its lowest threshold. Returns the lanes of the rest.
-
-    Nearly every event takes only this path, so it is written for speed.
-    """
-    unsettled = []
-    many = len(indexes) > _FEW
-    for lane in lanes:
-        rule, budget_id, by_row, plans, slots, stale, overdue = lane
-        pot = pots.get(budget_id, _EMPTY)
-        if pot.notes is not None:
-            unsettled.append(lane)
-            continue
-        amounts: list[Quantity] | dict[int, Quantity] = by_row
-        taken: Iterable[int] = indexes
-        if many and not plans:
-            taken = amounts = _sums_by_slot(by_row, slots, indexes)
-        ceiling, head, in_head, earlier, plan = pot.ceiling, pot.slot, pot.amount, pot.earlier, pot.plan
-        quiet = rule.quiet_below
-        for index in taken:
-            if not (amount := amounts[index]):
-                continue
-            if (slot := slots[index]) == head:
-                in_head += amount
-                ceiling += amount
-            elif not head or (head < stale and slot - head > rule.window.span_ms):
-                ceiling, head, in_head, earlier = amount, slot, amount, ""
-            elif slot < head or (len(earlier) > _SHORT and earlier < overdue):
-                break
-            else:
-                earlier = f"{earlier}{head}:{in_head!s} "
-                ceiling, head, in_head = ceiling + amount, slot, amount
-            if plans:
-                plan = plans[index] or plan
-                quiet = rule.quiet_by_plan.get(plan or "", rule.quiet_below)
-            if ceiling >= quiet:
-                break
-        else:
-            if head:
-                pots[budget_id] = Pot(ceiling, head, in_head, earlier, plan, pot.counted)
-            continue
-        unsettled.append(lane)
-    return unsettled
-
-
-def _sums_by_slot(amounts: list[Quantity], slots: list[int], indexes: list[int]) -> dict[int, Quantity]:
-    """For rows in time order: each slot's sum, under the index of its last row."""
-    if slots[indexes[0]] == slots[indexes[-1]]:
-        return {indexes[-1]: sum(map(amounts.__getitem__, indexes))}
-    sums: dict[int, Quantity] = {}
-    start = 0
-    while start < len(indexes):
-        end = bisect_right(indexes, slots[indexes[start]], start, key=slots.__getitem__)
-        sums[indexes[end - 1]] = sum(map(amounts.__getitem__, indexes[start:end]))
-        start = end
-    return sums
 
 
 def _by_value(values: list[str | None], indexes: Sequence[int]) -> dict[str, list[int]]:

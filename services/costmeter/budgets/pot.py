@@ -1,7 +1,8 @@
 """A pot as it is stored: one subject's spend under one budget, slot by slot."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from functools import lru_cache
 
 import msgspec
 from msgspec import Struct
@@ -65,18 +66,23 @@ class Pot(Struct, array_like=True, gc=False):
     notes: Notes | None = None
 
     def buckets(self) -> Buckets:
-        found: Buckets = {}
-        for entry in self.earlier.split():
-            slot, _, amount = entry.partition(":")
-            found[int(slot)] = int(amount) if amount.isdigit() else Decimal(amount)
+        found = dict(_read_slots(self.earlier)) if self.earlier else {}
         if self.amount:
             found[self.slot] = self.amount
         return found
 
     def fill(self, buckets: Buckets) -> None:
-        ordered = sorted(each for each in buckets.items() if each[1])
-        self.slot, self.amount = ordered.pop() if ordered else (0, 0)
-        self.earlier = "".join([f"{slot}:{amount!s} " for slot, amount in ordered])
+        kept = {slot: amount for slot, amount in buckets.items() if amount}
+        self.slot = max(kept, default=0)
+        self.amount = kept.pop(self.slot, 0)
+        if kept != _read_slots(self.earlier):
+            self.earlier = "".join([f"{slot}:{amount!s} " for slot, amount in sorted(kept.items())])
+
+
+@lru_cache(256)  # a busy pot is read in every batch and verdict, and this text changes once a slot
+def _read_slots(earlier: str) -> Mapping[int, Quantity]:
+    entries = (entry.partition(":") for entry in earlier.split())
+    return {int(slot): int(amount) if amount.isdigit() else Decimal(amount) for slot, _, amount in entries}
 
 
 Pots = dict[int, Pot]

@@ -96,7 +96,7 @@ class Rule:
         """Below this much spend there is nothing to decide."""
         shares = [*self.budget.alert_at, *([money.ONE] if self.cooldown_ms else [])]
         if not shares:
-            return FOREVER
+            shares, limit = [money.ONE], Decimal(FOREVER)
         lowest = money.multiply(min(shares), limit)
         return lowest if self.measure == "usd" else ceil(lowest)
 

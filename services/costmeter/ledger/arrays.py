@@ -8,16 +8,18 @@ from decimal import Decimal
 import msgspec
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
-_JSON_ESCAPE = re.compile(r"\\(u....|.)")
+_ESCAPE = re.compile(rb"\\(?:u....|[\\bfnrt])")
 
 
 def array_literal(values: Sequence[str | int | Decimal | datetime | None]) -> str:
-    """For a parameter such as `$1::text::numeric[]`.
-
-    It is the JSON array in braces, except that Postgres takes what follows a backslash as it stands.
-    """
-    return "{" + _JSON_ESCAPE.sub(_as_it_stands, _encode(values).decode()[1:-1]) + "}"
+    """For a parameter such as `$1::text::numeric[]`."""
+    return "{" + for_postgres(_encode(values)[1:-1]).decode() + "}"
 
 
-def _as_it_stands(escape: re.Match[str]) -> str:
-    return "\\" + msgspec.json.decode(f'"{escape[0]}"', type=str)
+def for_postgres(json: bytes) -> bytes:
+    """Its arrays and CSV have JSON's escapes for a quote and a backslash, and take all else as it stands."""
+    return _ESCAPE.sub(_unescaped, json)
+
+
+def _unescaped(escape: re.Match[bytes]) -> bytes:
+    return escape[0] if escape[0] == b"\\\\" else msgspec.json.decode(b'"%b"' % escape[0], type=str).encode()

@@ -5,13 +5,14 @@ from typing import Any
 
 from costmeter.ledger.clauses import Clauses
 from costmeter.ledger.database import Connection
+from costmeter.ledger.row_format import PRICE_LINES
 from costmeter.reports.entries import COLUMNS, LedgerQuery
 from costmeter.reports.selection import Filters, Span
 
 _CHUNK_ROWS = 2_000
 _FORMS = {"amount": "trim_scale({})::text", "json": "{}::text"}
 # A row stores no `units` where its lines hold the same quantities.
-_UNITS = "(SELECT json_object_agg(line ->> 0, line -> 1) FROM json_array_elements(c.lines) line)"
+_UNITS = f"(SELECT json_object_agg(unit, quantity) FROM {PRICE_LINES})"
 _SPECIAL = {
     "units": f"coalesce(units, {_UNITS}, '{{}}')::jsonb::text",
     "tags": "coalesce(tags, '{}')::text",

@@ -16,6 +16,8 @@ from costmeter.ledger.overlap import overlapped
 HAS_TERMS = """(strpos(state, '"terms":{') > 0)"""
 _CEILING = """CASE WHEN NOT terms THEN btrim(split_part(pot, ',', 1), '"') END"""
 
+_Edit = Callable[[list[str], list[Pots]], None]
+
 _WRITTEN_AT_ONCE = 500
 _PAGE = 125
 _READ = "SELECT key, version, state FROM costmeter.pots WHERE key = ANY($1::text[])"
@@ -35,22 +37,32 @@ SELECT CASE WHEN count(*) < cardinality($1) THEN coalesce(array_agg(key), '{}') 
 
 async def change(conn: Connection, keys: Iterable[str], apply: Callable[[str, Pots], Pots]) -> None:
     """Replace each row with what `apply` makes of it. It is called again if another wrote first."""
-    left = sorted(keys)
+
+    def each(keys: list[str], rows: list[Pots]) -> None:
+        rows[:] = map(apply, keys, rows)
+
+    await change_together(conn, sorted(keys), each)
+
+
+async def change_together(conn: Connection, keys: list[str], edit: _Edit) -> None:
+    """As `change`, for sorted keys, with an `edit` that changes a run of rows in place."""
+    left = keys
     while left:
         stored = {record[0]: record for record in await conn.fetch(_READ, left)}
         parts = (left[start : start + _WRITTEN_AT_ONCE] for start in range(0, len(left), _WRITTEN_AT_ONCE))
-        states = (_next_states(part, stored, apply) for part in parts)
+        states = (_next_states(part, stored, edit) for part in parts)
         left = [key for lost in await overlapped(states, lambda part: _write(conn, *part)) for key in lost]
 
 
 def _next_states(
-    keys: list[str], stored: Mapping[str, asyncpg.Record], apply: Callable[[str, Pots], Pots]
+    keys: list[str], stored: Mapping[str, asyncpg.Record], edit: _Edit
 ) -> tuple[list[str], list[int], str]:
     records = list(map(stored.get, keys))
     # A new row starts at a random version, so that two writers who both found none cannot agree.
     versions = [record[1] + 1 if record else getrandbits(62) for record in records]
-    before = decode_rows([record[2] if record else "{}" for record in records])
-    return keys, versions, encode_rows(list(map(apply, keys, before)))
+    rows = decode_rows([record[2] if record else "{}" for record in records])
+    edit(keys, rows)
+    return keys, versions, encode_rows(rows)
 
 
 async def _write(conn: Connection, keys: list[str], versions: list[int], states: str) -> list[str]:

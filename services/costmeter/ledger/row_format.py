@@ -1,10 +1,9 @@
 """Cost rows as Postgres stores them.
 
-They are written as CSV that a JSON encoder makes, which costs a worker less than a binary COPY. Two
-things are left out to save space: a line's unset fields, and `units` where the lines say the same.
+They are written as CSV that a JSON encoder makes, which costs a worker less than a binary COPY. To save
+space, lines take their short form where they can, and `units` is left out where the lines say the same.
 """
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,50 +11,49 @@ import asyncpg
 import msgspec
 from msgspec.structs import astuple
 
-from costmeter.ledger.arrays import array_literal
+from costmeter.ledger.arrays import array_literal, for_postgres
 from costmeter.pricing.row import CostRow
+from costmeter.pricing.short_lines import read_lines, shortened
 
 COLUMNS = CostRow.__struct_fields__
 CSV_OPTIONS: dict[str, Any] = {"format": "csv", "null": "null", "escape": "\\", "encoding": "utf8"}
+PRICE_LINES = """costmeter.price_lines(
+    lines, input_tokens, cached_input_tokens, cache_write_tokens, output_tokens, reasoning_tokens)"""
 
 _FLAT = COLUMNS.index("flags")
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 _encode = _ENCODER.encode
-_ESCAPE = re.compile(rb"\\(?:u....|[\\bfnrt])")
 
 
 def to_csv(rows: Sequence[CostRow]) -> bytes:
     lines = _ENCODER.encode_lines([astuple(row)[:_FLAT] + _nested(row) for row in rows])
-    return _ESCAPE.sub(_unescaped, lines[1:-2].replace(b"]\n[", b"\n")) + b"\n"
+    return for_postgres(lines[1:-2].replace(b"]\n[", b"\n")) + b"\n"
 
 
 def read_row(record: asyncpg.Record) -> CostRow:
     """From a record that has every one of `COLUMNS`."""
     fields = dict(record)
+    fields["lines"] = lines = read_lines(fields["lines"], fields)
     if fields["units"] is None:
-        fields["units"] = {line[0]: line[1] for line in fields["lines"]}
+        fields["units"] = {line.unit: line.quantity for line in lines}
     return msgspec.convert(fields, CostRow)
 
 
 def _nested(row: CostRow) -> tuple[str | None, ...]:
-    encode, units = _encode, row.units
-    lines: list[object] = []
-    priced = {}
-    for line in row.lines:
-        unit, quantity, cost_usd, rate, multiplier, card = astuple(line)
-        priced[unit] = quantity
-        lines.append(line if multiplier is not None or card else (unit, quantity, cost_usd, rate))
-    implied = row.status == "priced" and priced == units and len(lines) == len(units)
+    units, lines = (None, rates) if (rates := shortened(row)) is not None else _in_full(row)
     return (
         array_literal(row.flags) if row.flags else None,
-        encode(row.tags).decode() if row.tags else None,
-        encode(row.input_parts).decode() if row.input_parts is not None else None,
-        None if implied else encode(units).decode(),
-        encode(lines).decode(),
-        encode(row.rare).decode() if row.rare else None,
+        _encode(row.tags).decode() if row.tags else None,
+        _encode(row.input_parts).decode() if row.input_parts is not None else None,
+        units,
+        _encode(lines).decode(),
+        _encode(row.rare).decode() if row.rare else None,
     )
 
 
-def _unescaped(escape: re.Match[bytes]) -> bytes:
-    """Postgres's CSV has JSON's escapes for a quote and a backslash, and takes all else as it stands."""
-    return escape[0] if escape[0] == b"\\\\" else msgspec.json.decode(b'"%b"' % escape[0], type=str).encode()
+def _in_full(row: CostRow) -> tuple[str | None, object]:
+    """The units, unless the lines imply them, and the lines without their unset fields."""
+    lines = [line if line.multiplier is not None or line.card else astuple(line)[:4] for line in row.lines]
+    priced = {line.unit: line.quantity for line in row.lines}
+    implied = row.status == "priced" and priced == row.units and len(lines) == len(priced)
+    return None if implied else _encode(row.units).decode(), lines

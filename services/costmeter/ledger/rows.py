@@ -14,20 +14,29 @@ _COPIED_AT_ONCE = 250
 
 _CLAIM = """
 WITH claimed AS (
-    INSERT INTO costmeter.event_ids (event_id, timestamp)
-    SELECT * FROM unnest($1::text::text[], $2::text::timestamptz[]) AS new (event_id, timestamp)
-    ORDER BY event_id COLLATE "C"
-    ON CONFLICT DO NOTHING RETURNING event_id
+    INSERT INTO costmeter.event_ids (id_key, timestamp)
+    SELECT costmeter.id_key(event_id), timestamp
+    FROM unnest($1::text::text[], $2::text::timestamptz[]) AS new (event_id, timestamp) ORDER BY 1
+    ON CONFLICT DO NOTHING RETURNING id_key
 )
-SELECT CASE WHEN count(*) < $3 THEN coalesce(array_agg(event_id), '{}') END FROM claimed
+SELECT CASE WHEN count(*) < $3 THEN array(
+    SELECT event_id FROM unnest($1::text::text[]) event_id
+    WHERE (costmeter.id_key(event_id) IN (SELECT id_key FROM claimed)) IS TRUE  -- hashed, in any plan
+) END FROM claimed
 """
-_LOCK = "SELECT FROM costmeter.event_ids WHERE event_id = ANY($1) ORDER BY event_id FOR UPDATE"
+_LOCK = """
+SELECT FROM costmeter.event_ids
+WHERE id_key = ANY(array(SELECT costmeter.id_key(id) FROM unnest($1::text[]) id)) ORDER BY id_key FOR UPDATE
+"""
 _SAME_ROW = """
 c.timestamp = i.timestamp AND hashtext(c.event_id) = hashtext(i.event_id) AND c.event_id = i.event_id
 """
 _FIND = f"""
-SELECT c.* FROM costmeter.event_ids i, LATERAL (SELECT * FROM costmeter.costs c WHERE {_SAME_ROW} LIMIT 1) c
-WHERE i.event_id = ANY($1)
+SELECT c.* FROM unnest($1::text[]) id,
+    LATERAL (
+        SELECT id AS event_id, timestamp FROM costmeter.event_ids WHERE id_key = costmeter.id_key(id) LIMIT 1
+    ) i,
+    LATERAL (SELECT * FROM costmeter.costs c WHERE {_SAME_ROW} LIMIT 1) c
 """
 _DELETE = f"""
 DELETE FROM costmeter.costs c USING (SELECT $1::text, $2::timestamptz) AS i (event_id, timestamp)
@@ -78,7 +87,8 @@ async def rewrite(conn: Connection, changes: Sequence[tuple[CostRow, CostRow | N
     await insert(conn, [after for _, after in changes if after])
     moved = [(new.event_id, new.timestamp) for old, new in changes if new and new.timestamp != old.timestamp]
     if moved:
-        await conn.executemany("UPDATE costmeter.event_ids SET timestamp = $2 WHERE event_id = $1", moved)
+        query = "UPDATE costmeter.event_ids SET timestamp = $2 WHERE id_key = costmeter.id_key($1)"
+        await conn.executemany(query, moved)
 
 
 async def ensure_month(conn: Connection, month: datetime) -> None:

@@ -22,6 +22,7 @@ class Admission:
         self._dropped_months = tx.config.dropped_months
         self._rows, self._records = batch.rows, batch.records
         self.new: list[CostRow] = []
+        self.inserted = counting.Inserted()
         self.corrections: list[Correction] = []
         self.settled: list[CostRow] = []  # draw down their holds
         self.without_cost: list[CostRow] = []
@@ -37,7 +38,7 @@ class Admission:
         repeats = await self._claim_ids()
         self.settled = [row for row in self.new if row.reservation_id]
         superseded = self._leave_out(await self._sight(self.new))
-        await counting.insert(self._conn, self.new)
+        self.inserted = await counting.insert(self._conn, self.new)
         if repeats:
             await self._revisit(repeats)
             superseded |= await self._sight(self._replacements().values())

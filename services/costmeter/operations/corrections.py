@@ -6,7 +6,7 @@ from costmeter.errors import Conflict
 from costmeter.ledger import corrections, rows
 from costmeter.ledger.corrections import Correction, CorrectionKind
 from costmeter.ledger.database import Connection
-from costmeter.operations.counting import count
+from costmeter.operations.counting import Inserted, count
 from costmeter.operations.ledger import Transaction
 from costmeter.pricing.book import PriceBook
 from costmeter.pricing.row import CostRow, charged_hold, event_of, make_row
@@ -32,7 +32,7 @@ async def correct(
         if period:
             raise Conflict(f"the period {period} is closed: reopen it first with `costmeter periods reopen`")
     await rewrite(tx.conn, made)
-    await count(tx, [], made, [], alerting=True)
+    await count(tx, Inserted(), made, [], alerting=True)
     return made
 
 

@@ -1,6 +1,7 @@
 """Keeping rollups, pots and holds in step with the cost rows, for new rows and corrections alike."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from costmeter import money
 from costmeter.ledger import rollups, rows
@@ -11,17 +12,23 @@ from costmeter.operations.ledger import Transaction
 from costmeter.pricing.row import CostRow
 
 
-async def insert(conn: Connection, new: Sequence[CostRow]) -> None:
-    """Store new rows, and add them to the rollups. `count` must follow, for their pots."""
-    if new:
-        delta: list[str] = []
-        await rows.insert(conn, new, meanwhile=lambda: delta.extend(rollups.delta(new, [])))
-        await rollups.append(conn, delta)
+class Inserted(NamedTuple):
+    """New rows that are stored and not yet counted."""
+
+    rows: Sequence[CostRow] = ()
+    delta: Sequence[str] = ()
+
+
+async def insert(conn: Connection, new: Sequence[CostRow]) -> Inserted:
+    """Their share of the rollups is worked out while Postgres stores them."""
+    delta: list[str] = []
+    await rows.insert(conn, new, meanwhile=lambda: delta.extend(rollups.delta(new, [])))
+    return Inserted(new, delta)
 
 
 async def count(
     tx: Transaction,
-    new: Sequence[CostRow],
+    new: Inserted,
     corrections: Sequence[Correction],
     settled: list[CostRow],
     alerting: bool,
@@ -30,6 +37,8 @@ async def count(
     changed = [each.after for each in corrections if each.after]
     removed = [each.before for each in corrections]
     with money.exact():
+        if new.rows:
+            await rollups.append(tx.conn, list(new.delta))
         await rollups.add(tx.conn, changed, removed)
-        if new or removed or settled:
-            await pots.count(tx, [*new, *changed], removed, settled, alerting)
+        if new.rows or removed or settled:
+            await pots.count(tx, [*new.rows, *changed], removed, settled, alerting)

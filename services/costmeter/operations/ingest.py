@@ -1,5 +1,6 @@
 """The batch transaction: every record ends as a row, a replacement, a duplicate or a dead letter."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from costmeter.ledger import alerts, dead_letters, rows
@@ -11,7 +12,9 @@ from costmeter.operations.batch import Batch, prepare
 from costmeter.operations.counting import count
 from costmeter.operations.ledger import Ledger, Transaction
 
-__all__ = ["Batch", "Record", "Tally", "admit", "make_room", "prepare", "store", "store_batch", "tally"]
+__all__ = ["Batch", "Record", "Tally", "admit", "make_room", "prepare", "store_batch", "tally"]
+
+_Admitting = Callable[[Transaction, Batch, bool], Awaitable[list[Admission]]]
 
 
 @dataclass(frozen=True)
@@ -38,33 +41,37 @@ async def make_room(ledger: Ledger, batch: Batch) -> None:
         ledger.months.add(month)
 
 
-async def store_batch(ledger: Ledger, batch: Batch, alerting: bool = True) -> Tally:
-    """Store `batch` in a transaction of its own."""
-    await make_room(ledger, batch)
-    async with ledger.fenced() as tx:
-        return await store(tx, batch, alerting)
+async def store_batch(
+    ledger: Ledger,
+    batch: Batch,
+    alerting: bool = True,
+    first: Callable[[Transaction], Awaitable[None]] | None = None,
+) -> Tally:
+    """Store `batch` in a transaction of its own, which `first` opens. It can be tried again if it fails."""
 
+    async def attempt(admitting: _Admitting) -> Tally:
+        await make_room(ledger, batch)
+        async with ledger.fenced() as tx:
+            if first:
+                await first(tx)
+            return await _finish(
+                tx, await admitting(tx, batch.priced_by(tx.config.prices), alerting), alerting
+            )
 
-async def store(tx: Transaction, batch: Batch, alerting: bool = True) -> Tally:
-    """Never changes `batch`, so a transaction that failed can be tried again with it."""
-    parts = await admit(tx, batch.priced_by(tx.config.prices), alerting)
-    if refusals := [refusal for part in parts for refusal in part.refusals]:
-        await dead_letters.add(tx.conn, refusals)
-        if alerting:
-            await alerts.add(tx.conn, await ingest_alerts.refused(tx, refusals))
-    return sum(map(tally, parts), Tally())
+    try:
+        return await attempt(_admit_whole)
+    except BAD_VALUES:  # too rare to pay for a savepoint in every batch
+        return await attempt(admit)
 
 
 async def admit(tx: Transaction, batch: Batch, alerting: bool) -> list[Admission]:
-    """All of `store` but the dead letters.
+    """All but the dead letters.
 
     Where Postgres refuses a value, it halves the batch until the event that holds it stands alone.
     """
-    if not batch.records and not batch.refusals:
-        return []
     try:
         async with tx.conn.transaction():
-            return [await _admit_whole(tx, batch, alerting)]
+            return await _admit_whole(tx, batch, alerting)
     except BAD_VALUES as error:
         if not batch.rows:
             raise
@@ -85,11 +92,19 @@ def _refused(batch: Batch, error: Exception) -> Batch:
     return Batch(batch.prices, refusals=[*batch.refusals, refusal])
 
 
-async def _admit_whole(tx: Transaction, batch: Batch, alerting: bool) -> Admission:
+async def _admit_whole(tx: Transaction, batch: Batch, alerting: bool) -> list[Admission]:
     admitted = Admission(tx, batch)
     await admitted.write()
-    await count(tx, admitted.new, admitted.corrections, admitted.settled, alerting)
+    await count(tx, admitted.inserted, admitted.corrections, admitted.settled, alerting)
     await alerts.add(tx.conn, ingest_alerts.unpriced(admitted.without_cost, tx.now))
     if admitted.duplicates:
         await rows.count_duplicates(tx.conn, admitted.duplicates)
-    return admitted
+    return [admitted]
+
+
+async def _finish(tx: Transaction, parts: list[Admission], alerting: bool) -> Tally:
+    if refusals := [refusal for part in parts for refusal in part.refusals]:
+        await dead_letters.add(tx.conn, refusals)
+        if alerting:
+            await alerts.add(tx.conn, await ingest_alerts.refused(tx, refusals))
+    return sum(map(tally, parts), Tally())

@@ -35,7 +35,7 @@ async def count(
         movement = None
         if tx.config.budgets.rules and (added or removed):
             movement = Movement(tx.config.budgets, added, removed, tx.now, alerting)
-            await pots.change(tx.conn, movement.keys, movement.advance)
+            await pots.change_together(tx.conn, movement.keys, movement.advance)
         if naming := [row for row in settled if row.reservation_id]:
             await _draw_down(tx, naming)
     if movement and (effects := movement.effects.values()):

@@ -46,6 +46,7 @@ class PriceBook:
         self.lookup = Lookup(self.own, catalogue)
         self._resolved: dict[tuple[str, str, str | None, str | None], tuple[_Resolved, ...]] = {}
         self._resolutions = 0
+        self.providers_of = lru_cache(_MAX_NAMES)(self._find_providers)
         self._model_ids = lru_cache(_MAX_NAMES)(self._find_model_id)
 
     @classmethod
@@ -79,11 +80,6 @@ class PriceBook:
         """The model as a dimension: its card's id, or with no card its name in lower case."""
         return self._model_ids(provider, model)
 
-    def providers_of(self, model: str) -> list[str]:
-        """The providers that know this name: those with a card of the user's, then the main ones."""
-        candidates = dict.fromkeys([*(card.provider for card in self.own.cards), *_MAKERS])
-        return [each for each in candidates if self.lookup.model_id(each, model.strip().lower())]
-
     def card(self, card_id: str) -> Card | None:
         """A card of this book. The ledger also keeps those of earlier revisions."""
         own = next((card for card in self.own.cards if card.id == card_id), None)
@@ -98,9 +94,14 @@ class PriceBook:
     def _catalogue_cards(self) -> dict[str, Card]:
         return {card.id: card for card in self.catalogue.cards()}
 
+    def _find_providers(self, model: str) -> tuple[str, ...]:
+        """The providers that know this name: those with a card of the user's, then the main ones."""
+        candidates = dict.fromkeys([*(card.provider for card in self.own.cards), *_MAKERS])
+        return tuple(each for each in candidates if self.lookup.model_id(each, model.strip().lower()))
+
     def _find_model_id(self, provider: str | None, model: str) -> str:
         name = model.strip().lower()
-        providers = [provider_id(provider)] if provider else self.providers_of(name)
+        providers = (provider_id(provider),) if provider else self.providers_of(name)
         return (self.lookup.model_id(providers[0], name) if providers else None) or name
 
     def _without_rates(self, event: Event) -> Cost:

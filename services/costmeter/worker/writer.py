@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from costmeter.ledger.database import OUTAGES
 from costmeter.ledger.progress import Position
 from costmeter.operations import ingest
-from costmeter.operations.ledger import Ledger
+from costmeter.operations.ledger import Ledger, Transaction
 from costmeter.pricing.book import PriceBook
 from costmeter.worker import metrics
 from costmeter.worker.outages import Outages, patience
@@ -107,23 +107,20 @@ class Writer:
         self._outages.over("write")
 
     async def _commit(self, pending: _Pending) -> None:
+        async def move_offsets(tx: Transaction) -> None:
+            self.prices = tx.config.prices
+            self.backend_pid = await advance(tx, self._reader.topic, pending.start, pending.end)
+
         async with self.busy:
             self.busy_since = started = time.monotonic()
             try:
                 with patience(self._ledger.pool, _PATIENCE_S):
-                    tally = await self._transact(pending)
+                    tally = await ingest.store_batch(self._ledger, pending.batch, first=move_offsets)
             finally:
                 self.busy_since = self.backend_pid = None
             pending.during.committed |= pending.end
         metrics.BATCH_SECONDS.observe(time.monotonic() - started)
         _count(tally)
-
-    async def _transact(self, pending: _Pending) -> ingest.Tally:
-        await ingest.make_room(self._ledger, pending.batch)
-        async with self._ledger.fenced() as tx:
-            self.prices = tx.config.prices
-            self.backend_pid = await advance(tx, self._reader.topic, pending.start, pending.end)
-            return await ingest.store(tx, pending.batch)
 
 
 @lru_cache(64)  # Kafka stamps a producer's whole batch alike

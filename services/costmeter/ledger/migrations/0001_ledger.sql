@@ -39,10 +39,19 @@ CREATE TABLE costmeter.audit (
     detail jsonb NOT NULL
 );
 
+-- An event id as bytes. A UUID in lower case takes 17 of them: no text starts with the first.
+CREATE FUNCTION costmeter.id_key(id text) RETURNS bytea LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE
+    WHEN id LIKE '________-____-____-____-____________' AND id COLLATE "C" !~ '[^0-9a-f-]'
+        AND octet_length(replace(id, '-', '')) = 32
+    THEN decode('ff' || replace(id, '-', ''), 'hex')
+    ELSE textsend(id)
+END;
+
 -- Every id ever taken. `timestamp` leads to its row, which is absent once voided or merged.
 CREATE TABLE costmeter.event_ids (
     timestamp timestamptz NOT NULL,
-    event_id text COLLATE "C" PRIMARY KEY
+    id_key bytea PRIMARY KEY
 );
 
 -- Which ways in have seen the calls that share a response id and token counts.
@@ -61,7 +70,7 @@ CREATE TABLE costmeter.costs (
     cache_write_tokens bigint NOT NULL,
     output_tokens bigint NOT NULL,
     reasoning_tokens bigint NOT NULL,
-    request_count bigint NOT NULL,
+    request_count integer NOT NULL,
     latency_ms integer,
     provider_billed boolean NOT NULL,
     is_estimated boolean NOT NULL,
@@ -104,7 +113,7 @@ CREATE TABLE costmeter.costs (
     tags jsonb,
     input_parts json,
     units json,  -- null where `lines` has the same quantities
-    lines json NOT NULL,
+    lines json NOT NULL,  -- read it with `price_lines`
     rare json
 ) PARTITION BY RANGE (timestamp);
 
@@ -117,14 +126,34 @@ CREATE INDEX costs_work ON costmeter.costs (unit_of_work) WHERE unit_of_work IS 
 CREATE INDEX costs_not_priced ON costmeter.costs (timestamp) WHERE status <> 'priced';
 CREATE INDEX costs_doubtful ON costmeter.costs (timestamp) WHERE outcome <> 'success' OR is_estimated;
 
+-- A row's `lines` is an array of [unit, quantity, cost, rate, multiplier, card]. Where the quantities are just
+-- the row's token counts, it is an object of each unit's rate for a million.
+CREATE FUNCTION costmeter.price_lines(
+    lines json, input bigint, cached bigint, written bigint, output bigint, reasoning bigint
+) RETURNS TABLE (unit text, quantity numeric, cost_usd numeric, card text) LANGUAGE sql IMMUTABLE PARALLEL SAFE
+ROWS 3 AS $$
+    SELECT item ->> 0, (item ->> 1)::numeric, (item ->> 2)::numeric, item ->> 5
+    FROM jsonb_array_elements(CASE WHEN lines::text ^@ '[' THEN lines::jsonb END) item
+    UNION ALL
+    SELECT key, tokens, tokens * value::numeric * 0.000001, NULL
+    FROM json_each_text(CASE WHEN lines::text ^@ '{' THEN lines END), LATERAL (
+        SELECT CASE key
+            WHEN 'input' THEN input - cached - written WHEN 'output' THEN output - reasoning
+            WHEN 'cache_read' THEN cached WHEN 'cache_write' THEN written ELSE reasoning
+        END
+    ) AS counted (tokens)
+$$;
+
 CREATE VIEW costmeter.cost_rows AS
 SELECT event_id, timestamp, arrived_at, provider, model, model_sent, feature, user_id, session_id, tenant_id,
        request_id, unit_of_work, provider_account, provider_request_id, response_id, source,
        coalesce(tags, '{}') AS tags, meter, input_parts::jsonb, outcome, accepted, is_estimated, was_cached,
        latency_ms, reservation_id, keep_reservation, request_count, service_tier, region, reported_cost_usd,
        provider_billed,
-       coalesce(units::jsonb, (SELECT jsonb_object_agg(line->>0, line->1) FROM json_array_elements(lines) line),
-                '{}') AS units,
+       coalesce(units::jsonb, (
+           SELECT jsonb_object_agg(unit, quantity) FROM costmeter.price_lines(
+               lines, input_tokens, cached_input_tokens, cache_write_tokens, output_tokens, reasoning_tokens)
+       ), '{}') AS units,
        input_tokens, cached_input_tokens, cache_write_tokens, output_tokens,
        reasoning_tokens, trim_scale(cost_usd) AS cost_usd, status, reason, coalesce(flags, '{}') AS flags, card
 FROM costmeter.costs;
