@@ -54,14 +54,15 @@ async def _requests(conn: Connection, bill: Bill, filters: Filters) -> list[Requ
     if not ids:
         return []
     clauses = Clauses()
+    billed = f"ANY({clauses.bind(ids, 'text[]')})"  # Postgres hashes it, and tests each row as it scans
     query = f"""
-        WITH billed (id) AS (SELECT unnest({clauses.bind(ids, "text[]")}) COLLATE "C")
         SELECT DISTINCT ON (id) id, timestamp, provider_account, model, outcome, status,
             request_count AS requests, coalesce(cost_usd, 0) AS cost_usd,
             coalesce(CASE WHEN is_estimated THEN cost_usd END, 0) AS estimated_usd, {", ".join(_TOKENS)},
             reported_cost_usd IS NOT NULL
         FROM costmeter.costs, LATERAL (VALUES (provider_request_id), (response_id)) known (id)
-        WHERE id IN (SELECT id FROM billed) AND provider_billed AND {clauses.passing(filters)}
+        WHERE (provider_request_id = {billed} OR response_id = {billed}) AND id = {billed}
+            AND provider_billed AND {clauses.passing(filters)}
             AND {clauses.during(Span(bill.start - _CLOCK_SKEW, bill.end + _CLOCK_SKEW), "timestamp")}
         ORDER BY id, cost_usd DESC
     """

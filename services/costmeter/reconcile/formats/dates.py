@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -36,7 +35,7 @@ def order_shown(values: Iterable[str]) -> str | None:
 def read(value: str, order: str | None = None) -> datetime:
     try:
         moment = _moment(value.upper(), order)
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        moment = moment.astimezone(UTC) if moment.tzinfo else datetime.combine(moment, moment.time(), UTC)
     except OverflowError:
         raise ValueError(_NOT_A_DATE) from None
     if not 2000 <= moment.year < 2200:
@@ -49,8 +48,13 @@ def _moment(value: str, order: str | None) -> datetime:
         return datetime.fromtimestamp(int(value), UTC)
     if _SERIAL.fullmatch(value):
         return _SERIAL_ORIGIN + timedelta(seconds=round(Decimal(value.replace(",", ".")) * 86400))
-    with suppress(ValueError):
+    try:
         return datetime.fromisoformat(value)
+    except ValueError:
+        return _spelt_out(value, order)
+
+
+def _spelt_out(value: str, order: str | None) -> datetime:
     year, month, day, rest = _date(_WEEKDAY.sub("", value), order)
     clock = _CLOCK.fullmatch(rest)
     if not clock:

@@ -66,4 +66,4 @@ class Node:
 
 
 def counted(**quantities: int) -> tuple[tuple[str, Decimal], ...]:
-    return tuple((unit, Decimal(quantity)) for unit, quantity in quantities.items() if quantity > 0)
+    return tuple([(unit, Decimal(quantity)) for unit, quantity in quantities.items() if quantity > 0])

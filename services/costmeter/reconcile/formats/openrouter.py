@@ -1,7 +1,8 @@
 """OpenRouter's activity export: a row for each request."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 
 from costmeter import money
 from costmeter.errors import InvalidInput
@@ -21,11 +22,10 @@ def _read_export(name: str, table: Table) -> Report:
 
 
 def _request(row: Row) -> Line:
-    day = _created(row).replace(hour=0, minute=0, second=0, microsecond=0)
-    prompt, cached, completion = (int(row.number(column) or 0) for column in _TOKENS)
+    day = _day(_created(row).date())
+    prompt, cached, completion = [int(row.number(column) or 0) for column in _TOKENS]
     return Line(
-        day,
-        day + timedelta(days=1),
+        *day,
         row.amount("cost_total"),
         model=row.text("model_permaslug"),
         quantities=counted(input=prompt - cached, cache_read=cached, output=completion),
@@ -34,6 +34,12 @@ def _request(row: Row) -> Line:
         tool_amount=money.total(filter(None, map(row.number, _TOOL_COSTS))),
         upstream_amount=row.number("byok_usage_inference"),
     )
+
+
+@lru_cache(maxsize=64)
+def _day(day: date) -> tuple[datetime, datetime]:
+    start = datetime.combine(day, time(), UTC)
+    return start, start + timedelta(days=1)
 
 
 def _created(row: Row) -> datetime:

@@ -21,6 +21,7 @@ MAX_TITLE_ROWS = 30
 _BLANK = frozenset({"", "-", "--", "null", "n/a"})
 _TOTAL = re.compile(r"\b((sub)?totals?|sum|summe)\b", re.IGNORECASE)
 _Value = TypeVar("_Value")
+_Cells = tuple[str | None, ...]
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Layout:
 class Row:
     __slots__ = ("_cells", "_table", "line")
 
-    def __init__(self, table: "Table", line: int, cells: list[str | None]) -> None:
+    def __init__(self, table: "Table", line: int, cells: _Cells) -> None:
         self._table, self.line, self._cells = table, line, cells
 
     def text(self, column: str) -> str | None:
@@ -57,7 +58,7 @@ class Row:
         return InvalidInput(f"line {self.line}: {column} is {self.text(column) or ''!r:.60}: {cause}")
 
     def _read(self, column: str, read: Callable[[str], _Value]) -> _Value:
-        value = self.text(column)
+        value = self._cells[self._table.places[column]]
         if value is None:
             raise InvalidInput(f"line {self.line}: {column} is empty; fill it in, or remove the line")
         try:
@@ -83,7 +84,8 @@ class Table:
         """Rows with no time are passed over if they are notes, or hold the sum of the rows above."""
         amount_column, time_column = self.layout.numbers[0], self.layout.times[0]
         running = money.ZERO
-        for row in self._rows:
+        for line, cells in self._rows:
+            row = Row(self, line, cells)
             time, amount = row.text(time_column), row.number(amount_column)
             if time:
                 running = money.add(running, amount or 0)
@@ -91,27 +93,28 @@ class Table:
             elif amount and money.rounded(running, 2) != money.rounded(amount, 2):
                 raise row.fault(amount_column, f"it has no {time_column}, and is not the total either")
 
-    def _body(self, records: Iterator[tuple[int, list[str]]], after: int, header: list[str]) -> Iterator[Row]:
+    def _body(
+        self, records: Iterator[tuple[int, list[str]]], after: int, header: list[str]
+    ) -> Iterator[tuple[int, _Cells]]:
+        """Plain tuples, which the garbage collector soon leaves alone."""
         sources = [_place(header, column) for column in self.places]
         time_place = header.index(_key(self.layout.times[0]))
         width = max(place for place, name in enumerate(header) if name) + 1
         for count, (line, cells) in enumerate(record for record in records if record[0] > after):
             if count >= MAX_ROWS:
                 raise TooLarge(f"it has over {MAX_ROWS:,} rows; export a shorter period or fewer services")
-            filled = list(islice(filter(str.strip, cells), 2))
-            if not filled or _is_total(cells, time_place) or _is_header(cells, header):
+            if _is_aside(cells, header, time_place):
                 continue
-            if len(filled) == 1 and not filled[0].strip()[0].isdigit():
-                continue  # a footnote
             if len(cells) < width or any(map(str.strip, cells[len(header) :])):
                 raise InvalidInput(
                     f"line {line}: it has {len(cells)} cells and the header has {len(header)}; "
                     "the file is cut short, or a separator inside a value lacks its quotes"
                 )
-            yield Row(self, line, [None if place is None else _cell(cells[place]) for place in sources])
+            yield line, tuple([None if place is None else _cell(cells[place]) for place in sources])
 
     def _values(self, columns: tuple[str, ...]) -> set[str]:
-        return {value for column in columns for row in self._rows if (value := row.text(column))}
+        places = [self.places[column] for column in columns]
+        return {value for place in places for _, cells in self._rows if (value := cells[place])}
 
     def _decimal_mark(self, delimiter: str) -> str | None:
         values = self._values(self.layout.numbers)
@@ -156,10 +159,20 @@ def _place(header: list[str], column: str) -> int | None:
     return header.index(_key(column)) if _key(column) in header else None
 
 
-def _is_total(cells: list[str], time_place: int) -> bool:
-    """A row with a time is a charge, even for an account named Total."""
+def _is_aside(cells: list[str], header: list[str], time_place: int) -> bool:
+    """A blank line, a total, a repeated header or a footnote.
+
+    A row with a time is a charge, even for an account named Total.
+    """
     time = cells[time_place].strip() if time_place < len(cells) else ""
-    return any(map(_TOTAL.search, [time] if time else cells))
+    if time[:1].isdigit():
+        return bool(_TOTAL.search(time))
+    if any(map(_TOTAL.search, [time] if time else cells)):
+        return True
+    filled = list(islice(filter(str.strip, cells), 2))
+    return (
+        not filled or _is_header(cells, header) or (len(filled) == 1 and not filled[0].strip()[0].isdigit())
+    )
 
 
 def _is_header(cells: list[str], header: list[str]) -> bool:
