@@ -189,6 +189,22 @@ def test_with_no_settings_events_wait_on_disk_for_the_local_stack_alone(server, 
     assert (server.ids(), spooled_bytes(server)) == (ids, 0)
 
 
+def test_events_that_waited_are_not_lost_to_a_demo(server, settings, monkeypatch, tmp_path, caplog):
+    (tmp_path / "env").write_text(f"COSTMETER_URL={os.environ['COSTMETER_URL']}")
+    monkeypatch.delenv("COSTMETER_URL")
+    monkeypatch.setattr(delivery, "_READ_SETTINGS_AGAIN_S", 0)
+    waited = record(2)
+    (tmp_path / "costmeter.kind").write_text("demo")
+    running_stack_link().parent.mkdir(parents=True)
+    running_stack_link().symlink_to(tmp_path / "env")
+    tried = record(1)
+    assert (costmeter.flush(60), server.ids()) == (True, tried)
+    assert "sending events to the demo" in caplog.text
+    (tmp_path / "costmeter.kind").write_text("real")
+    settings()
+    assert (costmeter.flush(60), server.ids()) == (True, tried + waited)
+
+
 def test_a_pools_workers_and_late_exit_handlers_are_sent_before_the_end(server, settings):
     settings(EXIT_TIMEOUT_S=60)
     program = """if True:

@@ -1,5 +1,6 @@
 """The process-wide state: where events go now, and what happens at exit and at a fork."""
 
+import logging
 import os
 import sys
 import threading
@@ -115,24 +116,28 @@ def close() -> None:
 def _open() -> Sink:
     global _link
     from costmeter.client.link import Link
+    from costmeter.client.local_stack import running_kind
     from costmeter.client.settings import ClientSettings
     from costmeter.settings import load
 
     with _lock:
         if _link is None and time.monotonic() >= _unconfigured.until:
-            is_named = os.environ.get("COSTMETER_URL") or os.environ.get("COSTMETER_KAFKA_BOOTSTRAP")
+            kind = running_kind()
             try:
-                _link = Link(load(ClientSettings), is_local=not is_named)
+                _link = Link(load(ClientSettings), is_local=kind == "real")
             except InvalidInput as error:
                 _unconfigured.cause = str(error)
                 _unconfigured.until = time.monotonic() + _READ_SETTINGS_AGAIN_S
             else:
-                _start(_link)
+                _start(_link, is_demo=kind == "demo")
         return _link or _unconfigured
 
 
-def _start(link: "Link") -> None:
-    if spool := _unconfigured.spool:
+def _start(link: "Link", *, is_demo: bool) -> None:
+    if is_demo:  # whose data is thrown away, so events that waited go on waiting for a real ledger
+        complain("costmeter is sending events to the demo, the only stack it found", level=logging.WARNING)
+        _unconfigured.let_go()
+    elif spool := _unconfigured.spool:
         for line in spool.take_back():
             link.send_event(line)
     # A child of `multiprocessing` ends without `atexit`, but it does run these.

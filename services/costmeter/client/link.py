@@ -24,7 +24,7 @@ class Link:
     """Kafka's and HTTP's libraries are slow to import, so that is left to the outboxes' threads."""
 
     def __init__(self, settings: ClientSettings, *, is_local: bool) -> None:
-        """`is_local` says that the settings are those of a running `costmeter up`."""
+        """`is_local` says that the settings are those of a running `costmeter up`, and not a demo."""
         self.settings, self._is_local = settings, is_local
         transport = settings.transport or ("kafka" if settings.kafka_bootstrap else "http")
         if transport == "http" and not settings.url:

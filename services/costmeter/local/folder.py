@@ -7,10 +7,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from costmeter import settings
+from costmeter.client.local_stack import KIND_FILE
 from costmeter.errors import Conflict
 from costmeter.local.files import take_lock, write_pairs, write_private
 
-_KIND, _LOCK = "costmeter.kind", "up.lock"
+_LOCK = "up.lock"
 _OUR_NAMES = ("env", "api-key", "postgres", "postgres.new", "kafka", "kafka.new", "kafka.properties")
 
 
@@ -42,14 +43,14 @@ def claim(path: Path, *, demo: bool) -> Iterator["DataFolder"]:
 
 def _refuse_a_strangers(path: Path) -> None:
     taken = [name for name in _OUR_NAMES if os.path.lexists(path / name)]
-    if taken and not (path / _KIND).exists():
+    if taken and not (path / KIND_FILE).exists():
         raise Conflict(f"{path} holds `{taken[0]}`, which costmeter did not make: choose another --data")
 
 
 def _settle_kind(path: Path, kind: str) -> None:
-    if not (path / _KIND).exists():
-        write_private(path / _KIND, kind)
-    if (found := (path / _KIND).read_text().strip()) != kind:
+    if not (path / KIND_FILE).exists():
+        write_private(path / KIND_FILE, kind)
+    if (found := (path / KIND_FILE).read_text().strip()) != kind:
         cure = "add --demo" if found == "demo" else "leave out --demo"
         raise Conflict(
             f"{path} holds {found} data, and demo data never mixes with real: {cure}, or change --data"
@@ -90,9 +91,9 @@ class DataFolder:
 
     def _yields_to(self, other_env: Path | None) -> bool:
         """The first stack keeps the link, except that real events must not flow into a demo."""
-        if other_env is None or not other_env.with_name(_KIND).exists():
+        if other_env is None or not other_env.with_name(KIND_FILE).exists():
             return False
         if lock := take_lock(other_env.with_name(_LOCK), wait_s=0):
             lock.close()
             return False
-        return self.demo or other_env.with_name(_KIND).read_text().strip() == "real"
+        return self.demo or other_env.with_name(KIND_FILE).read_text().strip() == "real"
