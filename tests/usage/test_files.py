@@ -132,6 +132,8 @@ def test_csv_charges(cell, charge):
         ("input_tokens", "12.000", "two readings"),
         ("input_tokens", "many", "not a number"),
         ("input_tokens", "1,200", "more cells"),
+        ("input_tokens,output_tokens", "n/a,35", "input_tokens has no number"),
+        ("prompt_tokens,output_tokens", ",35", "input_tokens has no number"),
         ("usage", "12", "not a JSON object"),
         ("user_id,input_tokens", "1.23457E+11,1", "rounded by a spreadsheet"),
     ],

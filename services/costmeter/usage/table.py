@@ -131,6 +131,8 @@ def _event(paths: list[Path], cells: list[str], decimal_comma: bool) -> dict[str
     counts = event.pop("", None)
     # An export has the counts as columns and in `units`.
     if counts and not event.get("usage") and not TOKEN_UNITS & event.get("units", {}).keys():
+        if "input_tokens" not in counts and ("", "input_tokens") in paths and any(counts.values()):
+            raise InvalidInput("input_tokens has no number, though other counts do: write it, or 0")
         event |= {"usage": counts, "usage_format": "plain"}
     return event
 
