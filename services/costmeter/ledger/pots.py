@@ -10,6 +10,7 @@ import asyncpg
 from costmeter.budgets.pot import Pot, Pots, decode_pots, decode_rows, encode_rows
 from costmeter.budgets.scope import Scope
 from costmeter.budgets.windows import HOUR, to_moment
+from costmeter.ledger.arrays import array_literal
 from costmeter.ledger.database import Connection
 from costmeter.ledger.overlap import overlapped
 
@@ -20,18 +21,18 @@ _Edit = Callable[[list[str], list[Pots]], None]
 
 _WRITTEN_AT_ONCE = 500
 _PAGE = 125
-_READ = "SELECT key, version, state FROM costmeter.pots WHERE key = ANY($1::text[])"
+_READ = "SELECT key, version, state FROM costmeter.pots WHERE key = ANY($1::text::text[])"
 
 # A row whose version has moved on is locked all the same, so one pass takes every lock, in key order.
 _WRITE = """
 WITH written AS (
     INSERT INTO costmeter.pots AS pot (key, version, state)
-    SELECT * FROM unnest($1::text[], $2::bigint[], string_to_array($3, chr(10)))
+    SELECT * FROM unnest($1::text::text[], $2::text::bigint[], string_to_array($3, chr(10)))
     ON CONFLICT (key) DO UPDATE SET version = excluded.version, state = excluded.state, touched_at = now()
     WHERE pot.version = excluded.version - 1
     RETURNING key
 )
-SELECT CASE WHEN count(*) < cardinality($1) THEN coalesce(array_agg(key), '{}') END FROM written
+SELECT CASE WHEN count(*) < $4 THEN coalesce(array_agg(key), '{}') END FROM written
 """
 
 
@@ -48,7 +49,7 @@ async def change_together(conn: Connection, keys: list[str], edit: _Edit) -> Non
     """As `change`, for sorted keys, with an `edit` that changes a run of rows in place."""
     left = keys
     while left:
-        stored = {record[0]: record for record in await conn.fetch(_READ, left)}
+        stored = {record[0]: record for record in await conn.fetch(_READ, array_literal(left))}
         parts = (left[start : start + _WRITTEN_AT_ONCE] for start in range(0, len(left), _WRITTEN_AT_ONCE))
         states = (_next_states(part, stored, edit) for part in parts)
         left = [key for lost in await overlapped(states, lambda part: _write(conn, *part)) for key in lost]
@@ -67,12 +68,12 @@ def _next_states(
 
 async def _write(conn: Connection, keys: list[str], versions: list[int], states: str) -> list[str]:
     """Returns the keys that another wrote first."""
-    written = await conn.fetchval(_WRITE, keys, versions, states)
+    written = await conn.fetchval(_WRITE, array_literal(keys), array_literal(versions), states, len(keys))
     return [] if written is None else sorted(set(keys).difference(written))
 
 
 async def read(conn: Connection, keys: Sequence[str]) -> dict[str, Pots]:
-    return {key: decode_pots(state) for key, _, state in await conn.fetch(_READ, keys)}
+    return {key: decode_pots(state) for key, _, state in await conn.fetch(_READ, array_literal(keys))}
 
 
 async def of_budget(

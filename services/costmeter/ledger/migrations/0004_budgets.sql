@@ -16,13 +16,13 @@ CREATE TABLE costmeter.budgets (
 );
 
 -- One row holds a subject's pots for all budgets that share `per` and `where`, as JSON by budget_id.
--- Nothing that changes is indexed and pages are half empty, so an update stays on its page.
+-- Nothing that changes is indexed and pages have room to spare, so an update stays on its page.
 CREATE TABLE costmeter.pots (
     version bigint NOT NULL,
     touched_at timestamptz NOT NULL DEFAULT now(),
     key text COLLATE "C" PRIMARY KEY,
     state text NOT NULL
-) WITH (fillfactor = 50, toast_tuple_target = 8160);
+) WITH (fillfactor = 75, toast_tuple_target = 8160);
 
 -- What is held against a row of pots is `reserved` less `released`. Making a hold adds to the first, its
 -- gate; whoever ends a hold adds to the second, and so never waits for the API.
