@@ -13,6 +13,10 @@ def calls(count, usd="0.001", ago=timedelta(), **fields):
     return [event(timestamp=at, reported_cost_usd=usd, **fields) for _ in range(count)]
 
 
+def a_week_of_history():
+    return calls(1, ago=timedelta(days=7), user_id="first")
+
+
 def prompts(count, cached, ago=timedelta()):
     usage = {"input_tokens": 10_000, "cached_input_tokens": cached, "output_tokens": 1}
     return calls(count, ago=ago, feature="chat", usage=usage, usage_format="plain")
@@ -32,7 +36,10 @@ CASES = {
         lambda: calls(1, "5", DAY, user_id="u") + calls(1, "8.9", user_id="u"),
         {"usd": "0.1", "user_id": "u"},
     ),
-    "new-user-burst": (lambda: calls(1, "9.99", user_id="u"), {"usd": "0.01", "user_id": "u"}),
+    "new-user-burst": (
+        lambda: a_week_of_history() + calls(1, "9.99", user_id="u"),
+        {"usd": "0.01", "user_id": "u"},
+    ),
     "runaway-session": (lambda: calls(19, "1", session_id="s"), {"usd": "1", "session_id": "s"}),
     "agent-loop": (lambda: calls(299, session_id="s"), {"session_id": "s"}),
     "retry-storm": (lambda: calls(29, user_id="u", meter="retry"), {"user_id": "u", "meter": "retry"}),
@@ -62,6 +69,18 @@ async def test_a_heavy_user_at_their_usual_rate_is_left_alone(store, api):
     assert await fired(api) == []
 
 
+async def test_nobody_is_new_until_the_ledger_is_as_old_as_the_baseline(store, api):
+    await api.patch("/v1/detectors/new-user-burst", json={"block_for": "15m"})
+    await store(calls(1, "50", user_id="u", session_id="s"))
+    await store(calls(1, ago=6 * DAY, user_id="first") + calls(1, "50", user_id="v"))
+    assert [each["budget"] for each in await fired(api)] == ["runaway-session"]
+    assert [await allowed(api, user_id=each) for each in "uv"] == ["ok", "ok"]
+
+    await store(a_week_of_history() + calls(1, "50", user_id="w"))
+    assert [each["subject"] for each in await fired(api)] == [{"user_id": "w"}, {"session_id": "s"}]
+    assert await allowed(api, user_id="w") == "blocked"
+
+
 async def test_a_cache_collapse_is_judged_against_the_features_own_ratio(ledger, store, api):
     await store(prompts(200, cached=8000, ago=HOURS))
     await store(prompts(60, cached=3000))
@@ -84,7 +103,7 @@ async def test_a_detector_can_block_for_a_time_and_be_turned_off(deployment, sto
         "detectors", "set", "new-user-burst", "--block-for", "15m", "--limit-usd", "2", "--format", "json"
     )
     assert json.loads(changed.stdout)[0]["block_for"] == "15m"
-    await store(calls(1, "2", user_id="u"))
+    await store(a_week_of_history() + calls(1, "2", user_id="u"))
     verdict = (await api.post("/v1/quota/check", json={"user_id": "u"})).json()
     assert (verdict["code"], 0 < verdict["retry_after_s"] <= 900) == ("blocked", True)
     assert await allowed(api, user_id="v") == "ok"

@@ -1,6 +1,7 @@
-"""Detectors that an operator has added or changed."""
+"""Detectors that an operator has added or changed, and how far back they can see."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from costmeter.budgets.detector import Detector
 from costmeter.ledger.database import Connection
@@ -18,3 +19,9 @@ async def put(conn: Connection, detectors: Sequence[Detector]) -> None:
 
 async def delete(conn: Connection, name: str) -> None:
     await conn.execute("DELETE FROM costmeter.detectors WHERE name = $1", name)
+
+
+async def has_history(conn: Connection, before: datetime) -> bool:
+    return bool(
+        await conn.fetchval("SELECT EXISTS (SELECT FROM costmeter.costs WHERE timestamp <= $1)", before)
+    )
