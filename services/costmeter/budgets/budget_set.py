@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from costmeter.budgets.dimensions import DEFAULTS, covering
 from costmeter.budgets.rule import Rule
 from costmeter.budgets.scope import Scope, key_prefix
+
+_REMEMBERED = 8192
 
 
 class BudgetSet:
@@ -37,11 +39,13 @@ class BudgetSet:
                 self.anchored.setdefault(name, []).append(scope)
                 for value in values:
                     self._index.setdefault((name, value), []).append(scope)
+        self.conditioned = sorted({name for name, _ in shared})
+        self.accepting = lru_cache(_REMEMBERED)(self._accepting)
 
     def scope_of(self, rule: Rule) -> Scope:
         return self._scope_of[rule.budget_id]
 
-    def filed_under(self, name: str, value: str) -> Iterable[Scope]:
+    def _filed_under(self, name: str, value: str) -> Iterable[Scope]:
         """The scopes that are filed under this dimension and accept this value, each once."""
         index = self._index
         return dict.fromkeys(scope for each in covering(name, value) for scope in index.get((name, each), ()))
@@ -50,7 +54,18 @@ class BudgetSet:
         yield from self.unconditional
         for name in self.anchored:
             if name in dimensions:
-                yield from self.filed_under(name, dimensions[name])
+                yield from self._filed_under(name, dimensions[name])
+
+    def _accepting(self, values: tuple[str | None, ...]) -> list[Scope]:
+        """The scopes whose conditions are met by these values of the `conditioned` dimensions."""
+        given = {
+            name: value for name, value in zip(self.conditioned, values, strict=True) if value is not None
+        }
+        return [
+            scope
+            for scope in self.candidates(given)
+            if scope.conditions and given.keys() >= scope.conditions.keys() and not scope.contradicts(given)
+        ]
 
     @cached_property
     def own(self) -> "BudgetSet":

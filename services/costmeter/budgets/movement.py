@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import filterfalse
 from operator import attrgetter
+from typing import TypeVar
 
 from costmeter.budgets.budget_set import BudgetSet
 from costmeter.budgets.dimensions import column
@@ -21,6 +22,8 @@ from costmeter.budgets.scope import PREFIX_LENGTH, Scope, join
 from costmeter.budgets.windows import EPOCH, MILLISECOND, Window, to_ms
 from costmeter.pricing.row import CostRow
 from costmeter.usage.event import Quantity
+
+_Value = TypeVar("_Value")
 
 
 class Movement:
@@ -82,18 +85,13 @@ class Movement:
         everything = range(len(self._rows))
         for scope in self._budgets.unconditional:
             yield scope, everything
-        for anchor in self._budgets.anchored:
-            found: dict[Scope, list[int]] = defaultdict(list)
-            for value, indexes in _by_value(self._column(anchor), everything).items():
-                for scope in self._budgets.filed_under(anchor, value):
-                    found[scope] += indexes
-            for scope, indexes in found.items():
-                for name in scope.conditions.keys() - {anchor}:
-                    groups = _by_value(self._column(name), indexes).items()
-                    indexes = [
-                        index for value, each in groups if scope.accepts(name, value) for index in each
-                    ]
-                yield scope, sorted(indexes)
+        found: dict[Scope, list[int]] = defaultdict(list)
+        alike = list(zip(*map(self._column, self._budgets.conditioned), strict=True))
+        for values, indexes in _by_value(alike, range(len(alike))).items():
+            for scope in self._budgets.accepting(values):
+                found[scope] += indexes
+        for scope, indexes in found.items():
+            yield scope, sorted(indexes)
 
     def _by_subject(self, scope: Scope, indexes: Sequence[int]) -> dict[str, list[int]]:
         if not scope.per:
@@ -134,7 +132,7 @@ class Movement:
         return values
 
 
-def _by_value(values: list[str | None], indexes: Sequence[int]) -> dict[str, list[int]]:
+def _by_value(values: Sequence[_Value | None], indexes: Sequence[int]) -> dict[_Value, list[int]]:
     groups = defaultdict(list)
     for index in indexes:
         if (value := values[index]) is not None:
