@@ -13,6 +13,7 @@ import random
 import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from uuid import UUID
 
 from msgspec.structs import replace
 
@@ -20,7 +21,7 @@ from costmeter.ledger import rollup_sources, rollups, row_format, rows
 from costmeter.ledger.database import Connection
 from costmeter.operations.ledger import Ledger, open_ledger
 from costmeter.pricing.row import CostRow, make_row
-from costmeter.reports.cubes import SUBJECTS, TOTALS, UNITS
+from costmeter.reports.cubes import FAMILIES, SUBJECTS, TOTALS, UNITS
 from costmeter.reports.plan import cell
 from costmeter.usage.event import Event
 from costmeter.usage.read import read_event
@@ -38,7 +39,7 @@ MODELS = [
     ("anthropic", "claude-haiku-4-5"),
     ("openai", "gpt-5"),
     ("google", "gemini-2.5-pro"),
-    ("mistral", "mistral-large-latest"),
+    ("mistral", "mistral-large-2411"),
 ]
 FEATURES = [
     *("chat", "search", "extraction", "summary", "chat.title", "extraction.repair"),
@@ -50,10 +51,12 @@ _METERS = {"extraction.repair": "retry", "evals": "offline"}
 # Activity is uneven: u0 makes 2% of the calls, and the busiest hundredth of the users a fifth.
 _SESSION = f"(q.number * 1000000::bigint + t.latency_ms / {SESSION_ROWS})"
 _USER = f"floor({USERS} * power((hashint8({_SESSION}) & 2147483647) / 2147483648::float8, 3))::int"
+_TIME = "q.start + (t.timestamp - 'epoch')"
+_HEX_MS = f"lpad(to_hex((date_part('epoch', {_TIME}) * 1000)::bigint), 12, '0')"
 _RENEWED = {
-    "timestamp": "q.start + (t.timestamp - 'epoch')",
-    "arrived_at": "q.start + (t.timestamp - 'epoch')",
-    "event_id": "'big-' || lpad(q.number::text, 4, '0') || '-' || t.event_id",
+    "timestamp": _TIME,
+    "arrived_at": _TIME,
+    "event_id": f"overlay({_HEX_MS} placing '-' from 9 for 0) || t.event_id",  # a UUIDv7, as the client makes
     "user_id": f"'u' || {_USER}",
     "tenant_id": f"'t' || {_USER} % {TENANTS}",
     "session_id": f"'s' || {_SESSION}",
@@ -61,17 +64,21 @@ _RENEWED = {
     "unit_of_work": "t.unit_of_work || '-' || q.number",
     "latency_ms": "200 + t.output_tokens * 12",
 }
+_COLUMNS = ", ".join(f"{_RENEWED.get(name, 't.' + name)} AS {name}" for name in rows.COLUMNS)
+_ROWS = f"""(
+    SELECT {_COLUMNS}
+    FROM public.quarters q, LATERAL (SELECT * FROM public.templates WHERE block = q.block OFFSET 0) t)"""
 
 
 def sample_events(count: int, seed: int = 0) -> Iterator[dict]:
-    """A mix of features and models, each feature with a few models of its own."""
+    """A mix of features and models, each feature with a few models of its own. Ids lack their time."""
     rng = random.Random(seed)
     for number in range(count):
         at = int(len(FEATURES) * rng.random() ** 2)
         provider, model = MODELS[(at + int(4 * rng.random() ** 2)) % len(MODELS)]
         prompt = rng.randrange(200, 9_000)
         event = {
-            "event_id": f"{number:07}",
+            "event_id": str(UUID(int=rng.getrandbits(128), version=4))[13:].replace("-4", "-7", 1),
             "provider": provider,
             "model": model if rng.random() > 0.001 else "not-listed",
             "usage_format": "plain",
@@ -115,20 +122,23 @@ async def fill(
     sizes = [per_quarter] * _BLOCKS + [spare]
     blocks = [await sample_rows(ledger, size, start, seed) for seed, size in enumerate(sizes)]
     schedule = [number % _BLOCKS for number in range(quarters)] + [_BLOCKS]
-    async with ledger.pool.acquire() as conn:
-        async with conn.transaction():
-            await conn.execute("SET LOCAL work_mem = '128MB'; SET LOCAL maintenance_work_mem = '256MB'")
-            await _load_templates(conn, blocks, schedule, start)
-            await _repeat_rows(conn, *month)
-            await _roll_up(conn, blocks)
-        await conn.execute("VACUUM ANALYZE")
+    async with ledger.pool.acquire() as conn, ledger.pool.acquire() as other:
+        if await conn.fetchval("SELECT EXISTS (SELECT FROM costmeter.costs)"):
+            raise SystemExit("the ledger must be empty")
+        for each in (conn, other):
+            await each.execute("SET work_mem = '256MB'; SET maintenance_work_mem = '1GB'")
+        await _load_templates(conn, blocks, schedule, start)
+        await asyncio.gather(_store_rows(conn, *month), _store_the_rest(other, blocks))
+        await conn.execute("DROP TABLE public.templates, public.quarters")
+        for each in (conn, other):
+            await each.execute("RESET work_mem; RESET maintenance_work_mem")
 
 
 async def _load_templates(
     conn: Connection, blocks: list[list[CostRow]], schedule: list[int], start: datetime
 ) -> None:
     """A template's `latency_ms` holds its position, and its time is its offset in the quarter hour."""
-    await conn.execute("CREATE TEMP TABLE templates (block integer, LIKE costmeter.costs) ON COMMIT DROP")
+    await conn.execute("CREATE TABLE public.templates (block integer, LIKE costmeter.costs)")
     epoch = datetime.fromtimestamp(0, UTC)
     for block, block_rows in enumerate(blocks):
         if not block_rows:
@@ -141,7 +151,7 @@ async def _load_templates(
         source = io.BytesIO(row_format.to_csv(placed))
         await conn.copy_to_table("templates", source=source, columns=rows.COLUMNS, **row_format.CSV_OPTIONS)
     await conn.execute(
-        """CREATE TEMP TABLE quarters ON COMMIT DROP AS
+        """CREATE TABLE public.quarters AS
         SELECT number, block, $2::timestamptz + (number - 1) * interval '15 min' AS start
         FROM unnest($1::integer[]) WITH ORDINALITY AS schedule (block, number)""",
         schedule,
@@ -150,27 +160,41 @@ async def _load_templates(
     await conn.execute("CREATE INDEX ON templates (block); ANALYZE templates, quarters")
 
 
-async def _repeat_rows(conn: Connection, month: datetime, next_month: datetime) -> None:
+async def _store_rows(conn: Connection, month: datetime, next_month: datetime) -> None:
     """Indexes are built once, on attaching, which is faster than keeping them up."""
     table = f"costmeter.costs_{month:%Y_%m}"
-    if await conn.fetchval("SELECT EXISTS (SELECT FROM costmeter.costs)"):
-        raise SystemExit("the ledger must be empty")
+    bounds = f"FOR VALUES FROM ('{month}') TO ('{next_month}')"
+    for statement in (
+        f"DROP TABLE IF EXISTS {table}",
+        f"CREATE TABLE {table} (LIKE costmeter.costs) WITH (autovacuum_enabled = off)",
+        f"INSERT INTO {table} {_ROWS}",
+        f"VACUUM (FREEZE) {table}",
+        f"ALTER TABLE costmeter.costs ATTACH PARTITION {table} {bounds}",
+        "ANALYZE costmeter.costs",
+        f"ALTER TABLE {table} RESET (autovacuum_enabled)",
+    ):
+        await conn.execute(statement)
+
+
+async def _store_the_rest(conn: Connection, blocks: list[list[CostRow]]) -> None:
+    """Ids and rollups come from the templates too, so they need not wait for the rows."""
     await conn.execute(
-        f"""DROP TABLE IF EXISTS {table};
-        CREATE TABLE {table} (LIKE costmeter.costs);
-        INSERT INTO {table} SELECT {", ".join(_RENEWED.get(name, f"t.{name}") for name in rows.COLUMNS)}
-        FROM quarters q, LATERAL (SELECT * FROM templates WHERE block = q.block OFFSET 0) t;
-        ALTER TABLE costmeter.costs ATTACH PARTITION {table} FOR VALUES FROM ('{month}') TO ('{next_month}');
-        INSERT INTO costmeter.event_ids SELECT timestamp, costmeter.id_key(event_id) FROM {table};
-        ANALYZE {table}"""
+        f"""INSERT INTO costmeter.event_ids (id_key, timestamp)
+        SELECT costmeter.id_key(event_id), timestamp
+        FROM (SELECT event_id, timestamp FROM {_ROWS} each OFFSET 0) once"""
     )
+    async with conn.transaction():
+        await _roll_up(conn, blocks)
+    tables = [cube.table for family in FAMILIES for cube in family.cubes]
+    for table in ("event_ids", *tables, *(f"{family.name}_deltas" for family in FAMILIES)):
+        await conn.execute(f"VACUUM ANALYZE costmeter.{table}")
 
 
 async def _roll_up(conn: Connection, blocks: list[list[CostRow]]) -> None:
     """Totals and units repeat with their blocks, so they come from each block's delta, not from the rows."""
     for block in filter(None, blocks):
         await rollups.add(conn, block, [])
-    sources = {SUBJECTS: rollup_sources.rows(SUBJECTS)}
+    sources = {SUBJECTS: rollup_sources.rows(SUBJECTS).replace("costmeter.costs", f"{_ROWS} each")}
     for family in (TOTALS, UNITS):
         entries = rollup_sources.pending(family, family.dimensions)
         await conn.execute(

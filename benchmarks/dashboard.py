@@ -69,7 +69,8 @@ FROM_THE_ROWS = {
 }
 """No rollup holds these, so they take longer as the ledger grows."""
 
-_LAST_ROW = "SELECT * FROM costmeter.costs WHERE event_id LIKE 'big-%' ORDER BY timestamp DESC LIMIT 1"
+_LAST_ROW = """SELECT * FROM costmeter.costs WHERE timestamp < date_trunc('month', now(), 'UTC')
+    ORDER BY timestamp DESC LIMIT 1"""
 _BUDGETS = [
     Budget.model_validate({"name": f"bench-{name}", "per": per, "window": "lifetime", "limit_usd": 500})
     for name, per in {"users": ["user_id"], "tenants": ["tenant_id"], "all": []}.items()

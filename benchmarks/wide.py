@@ -148,7 +148,7 @@ def _make_inputs(deployment: Deployment) -> None:
 def _filler(deployment: Deployment, hook_url: str) -> Callable[[str], str]:
     values = {
         "MONTH": f"{big_ledger.last_month():%Y-%m}",
-        "EVENT": "big-0002-0000001",
+        "EVENT": deployment.query("SELECT event_id FROM costmeter.costs ORDER BY timestamp LIMIT 1")[0][0],
         "ALERT": quote(deployment.query("SELECT alert_id FROM costmeter.alerts LIMIT 1")[0][0], safe=""),
         "DETECTOR": next(iter(BUILT_IN)),
         "HOOK": hook_url,
