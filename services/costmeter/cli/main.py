@@ -1,8 +1,9 @@
 """The `costmeter` command. A subcommand's module is imported only when it runs, which keeps start-up fast."""
 
+import gc
 import sys
 from importlib import import_module
-from importlib.util import find_spec
+from types import ModuleType
 
 from costmeter.errors import CostmeterError
 
@@ -34,8 +35,7 @@ COMMANDS = {
     "notifier": "Run alert delivery.",
     "migrate": "Create or upgrade the schema and the topics.",
 }
-
-_SERVER_PACKAGES = {"asyncpg", "fastapi", "faust", "uvicorn", "uvloop", "stamina", "prometheus_client"}
+_HELP = ("--help", "-h", "help")
 
 
 def main() -> None:
@@ -44,22 +44,25 @@ def main() -> None:
         _run(name, arguments)
     except CostmeterError as error:
         _fail(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
     except BrokenPipeError:
         sys.stdout = None
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except ModuleNotFoundError as error:
-        if error.name != "rattler" and error.name not in _SERVER_PACKAGES:
+        if not error.name or error.name.startswith("costmeter"):
             raise
-        extra = "local" if name == "up" and not find_spec("rattler") else "server"
-        _fail(f"`{name}` needs more than the base install: install costmeter again with [{extra}]")
+        extra = "local" if name == "up" else "server"
+        _fail(f"`{name}` needs {error.name}, which is missing: install costmeter again with [{extra}]")
 
 
 def _run(name: str, arguments: list[str]) -> None:
     if name in COMMANDS:
-        module = import_module(f"costmeter.cli.{name.replace('-', '_')}_command")
-        module.app(arguments, prog_name=f"costmeter {name}")
-    elif name in ("--help", "-h", "help"):
+        _load(name).app(arguments, prog_name=f"costmeter {name}")
+    elif name in _HELP and arguments:
+        _run(arguments[0], [*arguments[1:], "--help"] if arguments[0] in COMMANDS else [])
+    elif name in _HELP:
         print("Usage: costmeter COMMAND [--help]\n")
         print("\n".join(f"  {command:<14}{summary}" for command, summary in COMMANDS.items()))
     elif name == "--version":
@@ -71,6 +74,16 @@ def _run(name: str, arguments: list[str]) -> None:
 
         hint = "".join(f"did you mean `{near}`? " for near in get_close_matches(name, COMMANDS, 1))
         _fail(f"there is no command {name!r}; {hint}`costmeter --help` lists them")
+
+
+def _load(name: str) -> ModuleType:
+    """Imports make much that lasts and little garbage. Walking it is a fifth of a command's time."""
+    gc.disable()
+    try:
+        return import_module(f"costmeter.cli.{name.replace('-', '_')}_command")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _fail(message: str) -> None:

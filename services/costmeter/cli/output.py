@@ -31,6 +31,7 @@ def command(summary: str | None = None) -> typer.Typer:
         help=summary,
         no_args_is_help=summary is not None,
         add_completion=False,
+        context_settings={"help_option_names": ["--help", "-h"]},
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
