@@ -4,7 +4,7 @@ from itertools import islice
 from random import Random
 
 from costmeter.local.demo import load_history
-from costmeter.local.demo.history import mark_covered
+from costmeter.local.demo.history import history_start, mark_covered
 from costmeter.local.demo.live import ticks
 from costmeter.local.demo.rhythm import past_events
 
@@ -17,6 +17,11 @@ def test_a_period_has_the_same_events_however_it_is_cut():
     whole = list(past_events(MONDAY, MONDAY + DAY, MONDAY))
     parts = [*past_events(MONDAY, cut, MONDAY), *past_events(cut, MONDAY + DAY, MONDAY)]
     assert sorted(event["event_id"] for event in parts) == sorted({event["event_id"] for event in whole})
+
+
+def test_history_holds_all_of_last_month_and_31_days():
+    assert history_start(datetime(2026, 1, 20, 9, tzinfo=UTC)) == datetime(2025, 12, 1, tzinfo=UTC)
+    assert history_start(MONDAY) == datetime(2026, 1, 30, tzinfo=UTC)
 
 
 def test_afternoons_and_weekdays_are_busier():

@@ -67,9 +67,13 @@ def assert_private(up):
     password = re.search(r":(\w+)@", url)[1]
     with pytest.raises(Exception, match="password authentication failed"):
         query(url.replace(password, "wrong"), "SELECT 1")
-    shown = up.process.log() + "".join(path.read_text() for path in up.data.glob("*.log"))
-    shown += "".join(" ".join(child.cmdline()) for child in children)
-    assert password not in shown
+    assert_no_secret(up, *(" ".join(child.cmdline()) for child in children))
+
+
+def assert_no_secret(up, *said):
+    """In what was said, or in any of its logs."""
+    shown = "".join([*said, up.process.log(), *(path.read_text() for path in up.data.glob("*.log"))])
+    assert re.search(r":(\w+)@", up.env["COSTMETER_DATABASE_URL"])[1] not in shown
     assert up.env["COSTMETER_API_KEY"] not in shown
 
 
@@ -124,6 +128,9 @@ def test_the_demo_from_first_start_through_crashes_to_ctrl_c(tmp_path):
         assert stores_an_event(up, "after-a-killed-up")
         found = run(up, *COSTMETER, "explain", "after-a-crashed-worker", "--format", "json")
         assert "0.25" in json.dumps(json.loads(found.stdout))
+        status = run(up, *COSTMETER, "status", "--format", "json")
+        assert json.loads(status.stdout)["rows"] > 0
+        assert_no_secret(up, second.stdout, second.stderr, status.stdout, status.stderr)
 
         stopped = family(up)
         up.process.send_signal(signal.SIGINT)

@@ -21,7 +21,7 @@ def up(
         typer.Option(metavar="DIR", help="Where the data and logs go. [default: in your state folder]"),
     ] = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port of the API and dashboard.")] = 8000,
-    demo: Annotated[bool, typer.Option("--demo", help="Add a month of history and live traffic.")] = False,
+    demo: Annotated[bool, typer.Option("--demo", help="Add made-up history and live traffic.")] = False,
     only_infra: Annotated[
         bool, typer.Option("--only-infra", help="Run only Kafka and Postgres, migrated.")
     ] = False,

@@ -1,7 +1,8 @@
 """Postgres and Kafka together, in one folder."""
 
+import signal
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
@@ -43,12 +44,21 @@ class Servers:
         try:
             with ThreadPoolExecutor(1) as pool:
                 kafka_started = pool.submit(self.kafka.start)
-                self.postgres.start()
-                yield
-                kafka_started.result()
+                try:
+                    self.postgres.start()
+                    yield
+                    kafka_started.result()
+                finally:
+                    self._cut_short(kafka_started)
         except BaseException:
             self.stop()
             raise
+
+    def _cut_short(self, kafka_started: Future[None]) -> None:
+        """Ctrl-C or a failure need not wait for a broker that is still starting: it has taken no events."""
+        while not kafka_started.done():
+            self.kafka.process.send_signal(signal.SIGKILL)
+            wait([kafka_started], timeout=0.05)
 
     def __enter__(self) -> Self:
         with self.starting():

@@ -2,12 +2,10 @@
 
 import asyncio
 import os
-import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
-from types import FrameType
 
 from costmeter import settings
 from costmeter.errors import Conflict
@@ -15,6 +13,7 @@ from costmeter.kafka.settings import KafkaSettings
 from costmeter.kafka.topics import ensure_topics
 from costmeter.local import demo as demonstration
 from costmeter.local import ports
+from costmeter.local.ending import naming_a_full_disk, until_signalled
 from costmeter.local.files import write_private
 from costmeter.local.folder import DataFolder, claim
 from costmeter.local.process import Process
@@ -33,7 +32,12 @@ _TEND_EVERY_S = 0.25
 def run(path: Path, port: int | None, *, demo: bool) -> None:
     """Returns after Ctrl-C or SIGTERM. With no port, only Kafka and Postgres run."""
     _forget_other_servers()
-    with _until_signalled(), claim(path, demo=demo) as folder, ExitStack() as running:
+    with (
+        until_signalled() as signalled,
+        naming_a_full_disk(path),
+        claim(path, demo=demo) as folder,
+        ExitStack() as running,
+    ):
         if port:
             _require_free(port)
         servers = Servers(folder.path)
@@ -59,7 +63,7 @@ def run(path: Path, port: int | None, *, demo: bool) -> None:
         running.callback(folder.withdraw)
         folder.publish(env)
         print(welcome(folder, env, link), flush=True)
-        _keep_running(folder, Supervisor(starters))
+        _keep_running(folder, Supervisor(starters), signalled)
 
 
 def _forget_other_servers() -> None:
@@ -99,6 +103,7 @@ async def _prepare_ledger(folder: DataFolder, url: str) -> str:
     await migrate_ledger(url)
     async with open_ledger(url) as ledger:
         if folder.demo:
+            print("Loading the demo's history", flush=True)
             await demonstration.load_history(ledger, folder.path)
         return await _api_key(ledger, folder)
 
@@ -118,29 +123,8 @@ async def _sign_in_link_when_ready(services: Services, env: dict[str, str]) -> s
     return f"{env['COSTMETER_URL']}/login?token={token}"
 
 
-def _keep_running(folder: DataFolder, supervisor: Supervisor) -> None:
-    while True:
+def _keep_running(folder: DataFolder, supervisor: Supervisor, signalled: Callable[[], bool]) -> None:
+    while not signalled():
         time.sleep(_TEND_EVERY_S)
         supervisor.tend(time.monotonic())
         folder.advertise()
-
-
-@contextmanager
-def _until_signalled() -> Iterator[None]:
-    """The first signal ends the block. Later ones must not cut the clean-up short."""
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
-        numbers.append(signal.SIGHUP)
-
-    def interrupt(_number: int, _frame: FrameType | None) -> None:
-        for number in numbers:
-            signal.signal(number, lambda *_: None)
-        raise KeyboardInterrupt
-
-    for number in numbers:
-        signal.signal(number, interrupt)
-    try:
-        yield
-    except KeyboardInterrupt:
-        with suppress(OSError):  # The terminal may be gone.
-            print("\nStopped. The data is kept.", flush=True)

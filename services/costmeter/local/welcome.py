@@ -9,7 +9,7 @@ from pathlib import Path
 from costmeter.local.folder import DataFolder
 
 _DEMO_STEPS = ("report --group-by feature", "alerts list", "status")
-_FIRST_STEPS = ("emit events.jsonl", "report --group-by model", "status")
+_FIRST_STEPS = ("status", "emit FILE  # your usage events, as JSON Lines or CSV", "report --group-by model")
 _SERVICES = ("worker", "api", "notifier")
 
 

@@ -1,4 +1,4 @@
-"""The made-up company of `costmeter up --demo`: its budgets, its last month, and its traffic now."""
+"""The made-up company of `costmeter up --demo`: its budgets, its past, and its traffic now."""
 
 from costmeter.local.demo.history import load_history
 from costmeter.local.demo.live import live_traffic

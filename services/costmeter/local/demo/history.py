@@ -16,18 +16,17 @@ from costmeter.operations.ingest import Record, prepare, store_batch
 from costmeter.operations.ledger import Ledger
 from costmeter.operations.rollups import fold_all
 
-_HISTORY = timedelta(days=31)
 _CHAT_UPGRADED_AGO = timedelta(days=6)
 _BATCH = 5000
 _COVERED = "demo.until"
 
 
 async def load_history(ledger: Ledger, folder: Path) -> None:
-    """The budgets and a month on the first start. After that, only the time for which the demo was off."""
+    """The budgets and the history on the first start. Later, only the time for which the demo was off."""
     now = datetime.now(UTC)
     if (folder / _COVERED).exists():
-        start = max(now - _HISTORY, datetime.fromisoformat((folder / _COVERED).read_text()))
-        await _store(ledger, past_events(start, now, upgraded_at=start))
+        start = max(history_start(now), datetime.fromisoformat((folder / _COVERED).read_text()))
+        await _store(ledger, past_events(start, now, upgraded_at=start - _CHAT_UPGRADED_AGO))
     else:
         await budgets.apply(ledger, BUDGETS, "demo")
         not_an_event = {
@@ -36,10 +35,16 @@ async def load_history(ledger: Ledger, folder: Path) -> None:
             "provider": "openai",
         }
         await _store(
-            ledger, chain(past_events(now - _HISTORY, now, now - _CHAT_UPGRADED_AGO), [not_an_event])
+            ledger, chain(past_events(history_start(now), now, now - _CHAT_UPGRADED_AGO), [not_an_event])
         )
     await fold_all(ledger)
     mark_covered(folder, now)
+
+
+def history_start(now: datetime) -> datetime:
+    """All of last month, which reports and the dashboard compare with, and at least their 30 days."""
+    last_month = now.replace(day=1, hour=0, minute=0, second=0, microsecond=0) - timedelta(days=1)
+    return min(last_month.replace(day=1), now - timedelta(days=31))
 
 
 def mark_covered(folder: Path, until: datetime) -> None:

@@ -22,7 +22,7 @@ from costmeter.local.demo.visit import Event, Visit, some_user, user
 _TICK_S = 0.25
 _RUNAWAY_TICKS, _RUNAWAY_STEPS_A_TICK = 20, 3
 # Lively at first, then near the history's pace, so that a demo left running does not dwarf its own month.
-_FIRST_PER_S, _LASTING_PER_S, _CALMS_OVER_S = 1.5, 0.05, 120
+_FIRST_PER_S, _LASTING_PER_S, _CALMS_OVER_S = 1.5, 0.015, 120
 
 
 def ticks(random: Random, start: datetime) -> Iterator[list[Event]]:
@@ -59,7 +59,7 @@ async def _publish(settings: KafkaSettings, folder: Path, stop: threading.Event)
         if events:
             now = datetime.now(UTC)
             messages = [(None, msgspec.json.encode(event | {"timestamp": now})) for event in events]
-            with suppress(Unavailable):  # The supervisor reports a Kafka that is away.
+            with suppress(Unavailable, OSError):  # The supervisor reports a lost Kafka or a full disk.
                 await producer.publish(settings.usage_topic, messages, timeout_s=2)
                 mark_covered(folder, now)
         await asyncio.sleep(_TICK_S)
