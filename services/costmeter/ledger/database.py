@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import asyncpg
 import msgspec
 
-from costmeter.errors import CostmeterError, Forbidden, InvalidInput, Unavailable
+from costmeter.errors import Conflict, CostmeterError, Forbidden, InvalidInput, Unavailable
 
 if TYPE_CHECKING:
     Connection: TypeAlias = (
@@ -116,6 +116,11 @@ def causes_named() -> Iterator[None]:
         yield
     except asyncpg.InsufficientPrivilegeError as error:
         raise Forbidden(f"{error}: name the role that owns the ledger in COSTMETER_DATABASE_URL") from None
+    except (asyncpg.DuplicatePreparedStatementError, asyncpg.InvalidSQLStatementNameError):
+        raise Conflict(
+            "a pooler in front of Postgres mixes up prepared statements: use PgBouncer 1.21 or later, "
+            "with max_prepared_statements = 256"
+        ) from None
     except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:
         if isinstance(error, OUTAGES):
             raise unavailable(error) from None

@@ -6,7 +6,7 @@ from pathlib import Path
 import asyncpg
 
 from costmeter.errors import Conflict
-from costmeter.ledger.database import OUTAGES, Connection, connect, unavailable
+from costmeter.ledger.database import OUTAGES, Connection, causes_named, connect, unavailable
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 _OLDEST_POSTGRES = 15
@@ -14,6 +14,11 @@ _OLDEST_POSTGRES = 15
 
 async def migrate(url: str) -> list[str]:
     """Apply what is missing, all or nothing, and return its names. Copies may run at once."""
+    with causes_named():
+        return await _migrate(url)
+
+
+async def _migrate(url: str) -> list[str]:
     from pogo_core.error import BadMigrationError
     from pogo_core.util import migrate as pogo
 
