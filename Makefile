@@ -32,13 +32,13 @@ $(READY): pyproject.toml constraints.txt requirements-dev.txt
 	$(call install,-r requirements-dev.txt)
 	@echo done > $@
 
-setup: $(RUNS)
+setup: $(READY)
 
 # Fetched ahead, so that the progress shows and no test's time limit covers a download.
 servers: $(READY)
 	@$(BIN)/python -c 'from costmeter.local.servers import fetch; fetch()'
 
-up: $(READY)
+up: $(RUNS)
 	@exec $(BIN)/costmeter up --demo $(ARGS)
 
 test: servers
