@@ -17,9 +17,9 @@ from costmeter.local.programs import cache_dir
 
 ALL = (
     *("throughput", "pipeline", "quota", "pricing", "client", "proxy", "http_ingest"),
-    *("large", "growth", "reprice", "startup", "reconcile", "detectors"),
+    *("large", "wide", "growth", "reprice", "startup", "reconcile", "detectors"),
 )
-PARTS_OF_LARGE = ("reports", "dashboard", "wide")
+PARTS_OF_LARGE = ("reports", "dashboard")
 
 
 def main() -> int:

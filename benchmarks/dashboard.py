@@ -37,6 +37,7 @@ PAGES = {
     "explore, by model": "/explore?group_by=model",
     "explore, by user": "/explore?group_by=user_id",
     "explore, by tenant": "/explore?group_by=tenant_id",
+    "explore, by tag": "/explore?group_by=tags.plan",
     "the busiest feature's users": "/explore?feature=chat",
     "a user's sessions": "/explore?feature=chat&user_id=u5000",
     "a session's requests": "/explore?session_id={session_id}",
@@ -51,6 +52,7 @@ PAGES = {
     "a budget's pots": "/budget?name=bench-users",
     "a budget's form": "/budget/edit?name=bench-users",
     "a user": "/subject?user_id=u5000",
+    "the busiest user, with 2% of all calls": "/subject?user_id=u0",
     "blocks": "/blocks",
     "alerts": "/alerts",
     "an alert": "/alert?id=al_bench",
@@ -63,9 +65,7 @@ PAGES = {
 }
 FROM_THE_ROWS = {
     "the users who moved spend, fetched after its page": "/explore/changes?rows=yes",
-    "the busiest user, with 2% of all calls": "/subject?user_id=u0",
     "a week's outcomes, fetched after their page": "/explore/outcomes?rows=yes",
-    "explore, by tag": "/explore?group_by=tags.plan",
 }
 """No rollup holds these, so they take longer as the ledger grows."""
 

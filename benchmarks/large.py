@@ -30,11 +30,9 @@ def measure(quick: bool, rows: int | None = None) -> Iterator[Result]:
             lambda: _on_the_ledger(url, lambda ledger: reports.reads(ledger, f"{rows:,} rows")),
             lambda: _on_the_ledger(url, lambda ledger: dashboard.pages(ledger, f"{rows:,} rows")),
             lambda: _on_the_ledger(url, lambda ledger: reconcile.timings(ledger, rows)),
-            lambda: reports.exports(url, [1] if quick else [1, 2]),
+            lambda: reports.exports(url, reports.EXPORTED_HOURS[: 1 if quick else None]),
             lambda: [_growth(servers, made, rows, quick)],
-            lambda: wide.slowest(
-                wide.timings(made), rows, None if quick else wide.on_a_small_ledger(servers)
-            ),
+            lambda: wide.slowest(wide.timings(made), rows),
             lambda: asyncio.run(reports.upkeep_cost(url, 30_000 if quick else rollups.FOLD_LIMIT)),
         )
 

@@ -39,7 +39,7 @@ async def timings(ledger: Ledger, rows: int) -> list[Result]:
             f"{requests:,} request ids",
             _activity(requests),
             _ANY_TIME.model_copy(update={"provider": "openai"}),
-            None,
+            5,
         ),
     ]
     results = []

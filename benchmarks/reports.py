@@ -41,9 +41,11 @@ REPORTS = [
     ("the busiest user by feature", "user_id=u0&group_by=feature", None),
     ("a usual user by session", "user_id=u5000&group_by=session_id&top=10", None),
     ("a month by tenant", "group_by=tenant_id", None),
-    ("a month by tag, from the rows", "group_by=tags.plan", None),
+    ("a month by tag", "group_by=tags.plan", 100),
+    ("a month by tag, in Kathmandu", f"group_by=tags.plan&{_AWAY}", None),
     ("a month's cost per accepted outcome", "group_by=feature&include=work", None),
 ]
+EXPORTED_HOURS = [4, 16]
 _BATCH = 3_000
 _MEASURE_CHILD = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
@@ -55,7 +57,7 @@ def measure(quick: bool) -> list[Result]:
     count = 30_000 if quick else 10_000_000
     with deployment() as made:
         results = asyncio.run(_on_a_filled_ledger(made.database_url, count))
-        results += exports(made.database_url, [1, 2] if quick else [1, 4])
+        results += exports(made.database_url, EXPORTED_HOURS)
         return results + asyncio.run(upkeep_cost(made.database_url, 30_000 if quick else rollups.FOLD_LIMIT))
 
 
@@ -91,13 +93,14 @@ async def reads(ledger: Ledger, note: str) -> list[Result]:
     return results
 
 
-def exports(url: str, lengths_days: list[int]) -> list[Result]:
+def exports(url: str, lengths_hours: list[int]) -> list[Result]:
     """The command itself, on a short and a longer period: its peak memory should be the same."""
     month = f"{big_ledger.last_month():%Y-%m}"
     results = []
     for format in ("csv", "jsonl", "parquet", "focus"):
-        for days in lengths_days:
-            flags = f"--format {format} --from {month}-01 --to {month}-{days + 1:02} -o {os.devnull}".split()
+        for hours in lengths_hours:
+            period = f"--from {month}-01 --to {month}-01T{hours:02}:00:00Z"
+            flags = f"--format {format} {period} -o {os.devnull}".split()
             command = [sys.executable, "-c", _MEASURE_CHILD, *COSTMETER, "export", *flags]
             started = time.perf_counter()
             done = subprocess.run(
@@ -105,7 +108,7 @@ def exports(url: str, lengths_days: list[int]) -> list[Result]:
             )
             peak_mb = int(done.stdout) / (2**20 if sys.platform == "darwin" else 2**10)
             note = f"{time.perf_counter() - started:.1f} s"
-            results.append(Result(f"Export: {days} of the days as {format}", peak_mb, "MB", note=note))
+            results.append(Result(f"Export: {hours} hours as {format}", peak_mb, "MB", note=note))
     return results
 
 
@@ -114,11 +117,12 @@ async def upkeep_cost(url: str, count: int) -> list[Result]:
     rng = random.Random(0)
     async with open_ledger(url) as ledger, ledger.pool.acquire() as conn:
         batch = await big_ledger.sample_rows(ledger, _BATCH, datetime.now(UTC))
-        for _ in range(2):
+        for events in (count // 3, count):
             python_s = adding_s = 0.0
-            for _ in range(count // _BATCH):
+            for _ in range(events // _BATCH):
                 for row in batch:
-                    row.user_id = f"u{int(big_ledger.USERS * rng.random() ** 3)}"
+                    user = int(big_ledger.USERS * rng.random() ** 3)
+                    row.user_id, row.tenant_id = f"u{user}", f"t{user % big_ledger.TENANTS}"
                 cpu, wall = time.process_time(), time.perf_counter()
                 await rollups.add(conn, batch, [])
                 python_s += time.process_time() - cpu

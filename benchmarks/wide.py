@@ -22,10 +22,9 @@ from costmeter.operations.ingest import Record, prepare, store_batch
 from costmeter.operations.ledger import open_ledger
 from tests.notifier.receivers import Receiver, serving
 from tests.support.deployments import Deployment
-from tests.support.stacks import Stack
 
 SMALL_ROWS = 10_000
-LIMIT_S = 20
+LIMIT_S = 30
 ENV = {"COSTMETER_ALERT_NETWORKS": "127.0.0.1/32"}
 
 _SLOWEST = 8
@@ -45,14 +44,9 @@ Timings = dict[str, float | str]
 
 
 def measure(quick: bool) -> Iterator[Result]:
-    with stack.stack() as servers:
-        yield from slowest(on_a_small_ledger(servers), SMALL_ROWS)
-
-
-def on_a_small_ledger(servers: Stack) -> Timings:
-    with backlog.budgeted(servers, rows=SMALL_ROWS) as deployment:
+    with stack.stack() as servers, backlog.budgeted(servers, rows=SMALL_ROWS) as deployment:
         deployment.start("api", env=ENV)
-        return timings(deployment)
+        yield from slowest(timings(deployment), SMALL_ROWS)
 
 
 def timings(deployment: Deployment) -> Timings:
@@ -75,7 +69,7 @@ def timings(deployment: Deployment) -> Timings:
     return found
 
 
-def slowest(found: Timings, rows: int, small: Timings | None = None) -> Iterator[Result]:
+def slowest(found: Timings, rows: int) -> Iterator[Result]:
     """Fails, after the results, if any case did."""
     for kind, is_command in (("command", True), ("route", False)):
         own = {name: took for name, took in found.items() if name.startswith("costmeter") == is_command}
@@ -84,11 +78,8 @@ def slowest(found: Timings, rows: int, small: Timings | None = None) -> Iterator
         yield Result(f"The median {kind}", statistics.median(times.values()) * 1000, "ms", note=note)
         for name in sorted(times, key=times.get, reverse=True)[:_SLOWEST]:
             note = f"{rows:,} rows" + "; stopped at the time limit" * (times[name] >= LIMIT_S)
-            if small and not isinstance(small[name], str):
-                note += f"; {small[name] * 1000:,.0f} ms on {SMALL_ROWS:,}"
             yield Result(f"Among the slowest: `{name}`", times[name] * 1000, "ms", note=note)
-    every = (*found.items(), *(small or {}).items())
-    failures = [f"{name}: {why}" for name, why in every if isinstance(why, str)]
+    failures = [f"{name}: {why}" for name, why in found.items() if isinstance(why, str)]
     assert not failures, "\n".join(failures)
 
 

@@ -254,3 +254,12 @@ def test_lengths_and_periods_read_plainly():
     start = datetime(2026, 12, 31, tzinfo=UTC)
     assert words.period(start, start + timedelta(days=1)) == "Dec 31, 2026"
     assert words.period(start, start + timedelta(days=2)) == "Dec 31, 2026 \N{EN DASH} Jan 1, 2027"
+
+
+async def test_a_very_busy_users_spend_is_not_split_by_feature(admin, store, event, monkeypatch):
+    monkeypatch.setattr("costmeter.api.dashboard.pages.subjects.MAX_CALLS_SPLIT", 2)
+    for dollars, is_split in ((2, True), (4, False)):
+        await store([event(user_id="ann", feature=name) for name in ("parsing", "repair")])
+        page = text(await admin.get("/subject?user_id=ann"))
+        assert f"${dollars}.00 in the last 30 days" in page
+        assert ("parsing" in page) == is_split

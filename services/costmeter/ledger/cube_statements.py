@@ -20,6 +20,8 @@ def adding(family: Family, cubes: Sequence[Cube], source: str) -> str:
     steps = [f"summed AS MATERIALIZED ({_summed(family, cubes, source)})"]
     for cube in cubes:
         key, kept = ", ".join(("start", *cube.dimensions)), "true"
+        # Rows that are read together are stored together. A fold seldom spans two months.
+        order = ", ".join(cube.dimensions) if cube.grain == "month" else key
         steps.append(f"new_{cube.table} AS ({_regrouped(family, cube)})")
         if cube is TAGS:
             steps.append(_giving_up_tags())
@@ -27,7 +29,7 @@ def adding(family: Family, cubes: Sequence[Cube], source: str) -> str:
         steps.append(
             f"""{cube.table} AS (
                 INSERT INTO costmeter.{cube.table} AS cube ({key}, {", ".join(family.sums)})
-                SELECT * FROM new_{cube.table} WHERE {kept} ORDER BY {", ".join((*cube.dimensions, "start"))}
+                SELECT * FROM new_{cube.table} WHERE {kept} ORDER BY {order}
                 ON CONFLICT ({key}) DO UPDATE SET {additions}
                 RETURNING CASE WHEN {family.sums[0]} = 0 THEN ctid END AS emptied)"""
         )
@@ -61,11 +63,12 @@ def _giving_up_tags() -> str:
 def comparing(family: Family, cubes: Sequence[Cube], pending: str) -> str:
     """It returns, for each cube, the first keys at which it and the deltas exceed the rows, as JSON."""
     labels = ", ".join(("start", *dimensions_of(cubes)))
+    recounted = _summed(family, cubes, sources.whole_quarters(family))
     less = ", ".join(f"-{name}" for name in family.sums)
     return f"""
         WITH summed AS MATERIALIZED (
             {_summed(family, cubes, pending)}
-            UNION ALL SELECT {labels}, {less} FROM ({_summed(family, cubes, sources.rows(family))}) recounted)
+            UNION ALL SELECT {labels}, {less} FROM ({recounted}) recounted)
         SELECT {", ".join(f"(SELECT json_agg(gaps) FROM ({_gaps(family, cube)}) gaps)" for cube in cubes)}"""
 
 

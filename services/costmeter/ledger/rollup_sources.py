@@ -29,21 +29,44 @@ _TERMS = {
 _USED_BY_TERMS = ("meter", "outcome", "status")
 
 _ROWS = "(SELECT *, timestamp AS start, 1 AS events FROM costmeter.costs)"
-_LINES = f"""(
-    SELECT timestamp AS start, user_id, session_id, tenant_id, request_id, unit_of_work, feature, provider,
-        provider_account, model, service_tier, meter, outcome, status, tags,
-        coalesce(line.card, costs.card) AS card, unit, 1 AS lines, quantity, line.cost_usd
-    FROM costmeter.costs, LATERAL (
-        SELECT * FROM {PRICE_LINES}
-        UNION ALL
-        SELECT key, value::numeric, 0, NULL FROM json_each_text(costs.units)
-        WHERE (costs.lines -> 0 ->> 0 IN {WHOLE_CALL_UNITS}) IS NOT FALSE
-    ) line (unit, quantity, cost_usd, card))"""
+_TOKENS = ("input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
+_UNIT_KEY = ", ".join(name for name in UNITS.dimensions if name not in ("card", "unit"))
 
 
 def rows(family: Family) -> str:
     """The cost rows as a subquery, with the columns of the family's deltas."""
-    return _LINES if family is UNITS else _ROWS
+    key = f"{_UNIT_KEY}, user_id, session_id, tenant_id, request_id, unit_of_work, meter, outcome, tags"
+    return _lines(_ROWS, key) if family is UNITS else _ROWS
+
+
+def whole_quarters(family: Family) -> str:
+    """Like `rows`, but good only for the family's cubes, and faster.
+
+    Reading a row's lines is slow. Rows whose lines are the same rates are added up first, and read as one.
+    """
+    if family is not UNITS:
+        return _ROWS
+    # Rows of a billion tokens stay apart too, so that no sum overflows.
+    apart = """CASE WHEN lines::text ^@ '[' OR greatest(input_tokens, output_tokens) > 1000000000
+        THEN event_id END"""
+    tokens = ", ".join(f"sum({name})::bigint AS {name}" for name in _TOKENS)
+    merged = f"""(
+        SELECT {start_of("quarter")} AS start, {_UNIT_KEY}, card, lines::text::json AS lines,
+            units::text::json AS units, count(*) AS events, {tokens}
+        FROM {_ROWS} each GROUP BY 1, {_UNIT_KEY}, card, each.lines::text, each.units::text, {apart})"""
+    return _lines(merged, _UNIT_KEY)
+
+
+def _lines(source: str, key: str) -> str:
+    return f"""(
+        SELECT start, {key}, coalesce(own_card, card) AS card, unit, events AS lines,
+            quantity, line.cost_usd
+        FROM {source} costs, LATERAL (
+            SELECT * FROM {PRICE_LINES}
+            UNION ALL
+            SELECT key, value::numeric, 0, NULL FROM json_each_text(costs.units)
+            WHERE (costs.lines -> 0 ->> 0 IN {WHOLE_CALL_UNITS}) IS NOT FALSE
+        ) line (unit, quantity, cost_usd, own_card))"""
 
 
 def pending(family: Family, dimensions: Iterable[str]) -> str:

@@ -140,16 +140,19 @@ def _terms(selection: Selection, sign: int, previous: bool, summed: bool) -> Ite
 def _statement(selection: Selection, branches: list[str]) -> str:
     names = selection.names
     keys = {name: f"key_{at}" for at, name in enumerate(selection.dimensions)}
-    labels = ", ".join([*keys.values(), "bucket"])
+    # A constant at the head of a sort would double its time.
+    bucket = "bucket" if selection.edges or selection.previous_edges else "0"
+    labels = [*keys.values(), *["bucket"] * (bucket != "0")]
     totals = [f"coalesce(sum({name}), 0){'::bigint' * _is_count(name)} AS {name}" for name in names]
     counted = " OR ".join(f"sum({name}) <> 0" for name in (names[0], "previous_events") if name in names)
     order = [
         f"{(keys | _ORDERS).get(name, name)} {'DESC' if descending else 'ASC'} NULLS LAST"
         for name, descending in selection.order
+        if name != "period_start" or bucket != "0"
     ]
     return f"""
-        SELECT {labels}, {", ".join(totals)} FROM ({" UNION ALL ".join(branches)}) pieces
-        GROUP BY {labels} HAVING {counted} ORDER BY {", ".join([*order, labels])}
+        SELECT {", ".join([*keys.values(), bucket, *totals])} FROM ({" UNION ALL ".join(branches)}) pieces
+        GROUP BY {", ".join(labels) or "()"} HAVING {counted} ORDER BY {", ".join([*order, *labels]) or "1"}
         OFFSET {selection.offset:d} LIMIT {"ALL" if selection.limit is None else selection.limit}"""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from costmeter.ledger.clauses import Clauses
+from costmeter.ledger.clauses import Clauses, grouping
 from costmeter.ledger.database import Connection
 from costmeter.ledger.sums import Reader, groups
 from costmeter.reports.figures import AVERAGED, WORK_SUMS
@@ -49,9 +49,12 @@ async def outcomes(reader: Reader, selection: Selection) -> Counted:
         every_row AS (
             SELECT *, true AS selected FROM inside
             UNION ALL
-            SELECT unit_of_work, coalesce(tenant_id, ''), {told}, {unlabelled}, NULL, false
-            FROM costmeter.costs WHERE accepted IS NOT NULL AND unit_of_work IS NOT NULL AND {rows.left_out}
-                AND unit_of_work IN (SELECT unit_of_work FROM inside)
+            SELECT outside.*, {unlabelled}, NULL, false
+            FROM (SELECT DISTINCT unit_of_work FROM inside) own, LATERAL (
+                SELECT unit_of_work, coalesce(tenant_id, ''), {told} FROM costmeter.costs
+                WHERE unit_of_work = own.unit_of_work AND accepted IS NOT NULL AND {rows.left_out}
+                OFFSET 0  -- or Postgres would read every verdict that was ever given
+            ) outside
             UNION ALL
             SELECT unit_of_work, tenant, verdict.accepted, judged_at, NULL, {unlabelled}, NULL, false
             FROM costmeter.work_verdicts verdict JOIN inside USING (unit_of_work)
@@ -73,7 +76,8 @@ async def outcomes(reader: Reader, selection: Selection) -> Counted:
             SELECT accepted, sum(cost_usd) AS cost_usd FROM units GROUP BY unit_of_work, tenant, accepted
             UNION ALL SELECT accepted, cost_usd FROM lone
         ) whole"""
-    return await rows.count(statement, WORK_SUMS)
+    async with grouping(reader.conn, by_sorting=True):
+        return await rows.count(statement, WORK_SUMS)
 
 
 async def populations(reader: Reader, selection: Selection) -> Counted:

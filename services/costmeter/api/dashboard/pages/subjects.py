@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from costmeter.api.dashboard import sheets, spend
 from costmeter.api.dashboard.forms import go_to, read_form
-from costmeter.api.dashboard.links import link
+from costmeter.api.dashboard.links import Link, link
 from costmeter.api.dashboard.page import gathered, page_router
 from costmeter.api.dashboard.pages.budgets import pot_rows
 from costmeter.api.dashboard.rendering import here, render
@@ -19,6 +19,8 @@ from costmeter.operations.alerts import list_alerts
 
 router = page_router()
 
+MAX_CALLS_SPLIT = 50_000
+
 
 @router.get("/subject", **needs("read"))
 async def one_subject(request: Request) -> Response:
@@ -27,7 +29,7 @@ async def one_subject(request: Request) -> Response:
         return sheets.download("pots", pot_rows(await pot_listing.pots_of(ledger, subject, tenant_id)))
     scope = link("/explore", subject, period="30d")
     found = await gathered(
-        plot=spend.plot(request, scope, bucket="day", group_by="feature"),
+        plot=_plot(request, scope),
         pots=pot_listing.pots_of(ledger, subject, tenant_id),
         budgets=budgets.every(ledger, tenant_id),
         blocks=subjects.list_blocks(ledger, subject, tenant_id),
@@ -74,6 +76,15 @@ async def reset(request: Request) -> Response:
     form, asked = await read_form(request), About(subject=_subject(request))
     await subjects.reset(services(request).ledger, form.get("budget", ""), asked, caller(request).actor)
     return go_to(request, form.get("back", ""), "reset")
+
+
+async def _plot(request: Request, scope: Link) -> spend.Plot:
+    """No rollup splits a user's days by feature, so a very busy user's are shown whole."""
+    if scope.get("user_id") and dict(scope.pairs).keys() <= {"user_id", "tenant_id", "period"}:
+        whole = await spend.plot(request, scope, bucket="day")
+        if whole.total["events"] > MAX_CALLS_SPLIT:
+            return whole
+    return await spend.plot(request, scope, bucket="day", group_by="feature")
 
 
 def _subject(request: Request, needed: bool = False) -> dict[str, str]:
