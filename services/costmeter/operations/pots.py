@@ -14,7 +14,7 @@ from costmeter.budgets.scope import PREFIX_LENGTH
 from costmeter.budgets.windows import after_months, to_moment, to_ms
 from costmeter.ledger import alerts, blocks, holds, pot_pruning, pot_sums, pots
 from costmeter.ledger.database import Connection
-from costmeter.operations import budgets, filling, reservations
+from costmeter.operations import budgets, filling, newcomers, reservations
 from costmeter.operations.ledger import Configuration, Ledger, Transaction
 from costmeter.pricing.row import CostRow
 
@@ -39,6 +39,7 @@ async def count(
         if naming := [row for row in settled if row.reservation_id]:
             await _draw_down(tx, naming)
     if movement and (effects := movement.effects.values()):
+        await newcomers.spare_the_unknown(tx, effects)
         if blocked := [block for each in effects for block in each.blocks]:
             await blocks.put(tx.conn, blocked)
         await alerts.add(tx.conn, [alert for each in effects for alert in each.alerts])
