@@ -13,6 +13,7 @@ from standardwebhooks import Webhook
 
 from costmeter.alerts import Alert
 from costmeter.ledger import alerts as outbox
+from costmeter.ledger import deliveries
 from costmeter.notifier.outbox import retry_delay
 from costmeter.notifier.senders import Senders
 from costmeter.notifier.service import Notifier
@@ -99,6 +100,21 @@ async def test_alerts_reach_the_topic_and_signed_webhooks_by_kind_and_budget(
     assert sorted(on_topic, key=lambda each: each["alert_id"]) == listed
     assert all(Webhook(secret).verify(body, headers) in listed for _, headers, body in everything.requests)
     assert secret not in (await api.get("/v1/channels")).text + (await api.get("/v1/audit")).text
+
+
+async def test_a_waiting_poll_sees_a_new_alert_and_two_notifiers_queue_it_once(ledger):
+    async with ledger.pool.acquire() as one, ledger.pool.acquire() as other:
+        assert not (await deliveries.waiting(one, timedelta())).unrouted
+        poll = asyncio.create_task(deliveries.waiting(one, timedelta(minutes=1)))
+        asleep = "SELECT true FROM pg_stat_activity WHERE pid = $1 AND wait_event = 'PgSleep'"
+        await eventually(lambda: other.fetchval(asleep, one.get_server_pid()))
+        await raise_alerts(ledger, "a1", "a2")
+        assert (await poll).unrouted
+        first, second = [position for position, _ in await deliveries.unrouted(one, 10)]
+        for conn in (one, other):
+            await deliveries.route(conn, [first, second], [(first, "kafka", timedelta())])
+        assert await deliveries.unrouted(one, 10) == []
+        assert [each[0] for each in await one.fetch("SELECT position FROM costmeter.deliveries")] == [first]
 
 
 async def test_a_failed_delivery_can_be_seen_and_sent_again(ledger, deployment, api, receiver):

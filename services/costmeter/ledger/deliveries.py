@@ -12,6 +12,8 @@ from costmeter.ledger.database import Connection
 DeliveryState = Literal["pending", "delivered", "failed"]
 Result = tuple[int, DeliveryState, str | None, timedelta]
 """A position, its new state, the error, and the wait before the next try."""
+Route = tuple[int, str, timedelta]
+"""An alert's position, a channel, and how long to wait first."""
 
 
 class Delivery(BaseModel):
@@ -39,21 +41,23 @@ class Waiting(NamedTuple):
 
 
 _WAITING = """
-SELECT (SELECT min(position) FROM costmeter.alerts WHERE NOT routed) IS NOT NULL,
+SELECT costmeter.await_alert($1),
        array(SELECT name FROM costmeter.channels c WHERE quiet_until <= now() AND now() >= (
            SELECT min(due_at) FROM costmeter.deliveries WHERE channel = c.name AND state = 'pending')),
        pg_snapshot_xmax(pg_current_snapshot())::text::bigint
 """
-_TAKE_UNROUTED = """
-UPDATE costmeter.alerts SET routed = true WHERE position = ANY(array(
-    SELECT position FROM costmeter.alerts WHERE NOT routed ORDER BY position LIMIT $1 FOR UPDATE SKIP LOCKED
-)) RETURNING position, body
-"""
-_QUEUE = """
+_UNROUTED = "SELECT position, body FROM costmeter.alerts WHERE NOT routed ORDER BY position LIMIT $1"
+_ROUTE = """
+WITH taken AS (
+    UPDATE costmeter.alerts SET routed = true WHERE position = ANY(array(
+        SELECT position FROM costmeter.alerts WHERE position = ANY($1) AND NOT routed FOR UPDATE SKIP LOCKED
+    )) RETURNING position
+)
 INSERT INTO costmeter.deliveries (position, channel, due_at)
 SELECT position, channel, now() + delay
-FROM unnest($1::bigint[], $2::text[], $3::interval[]) AS new (position, channel, delay)
+FROM unnest($2::bigint[], $3::text[], $4::interval[]) AS new (position, channel, delay)
 JOIN (SELECT name AS channel FROM costmeter.channels FOR KEY SHARE) AS still_there USING (channel)
+WHERE position = ANY(array(SELECT position FROM taken))
 """
 # A summary also takes the alerts that are still gathering, and starts the channel's quiet time.
 _CLAIM = """
@@ -97,19 +101,19 @@ SELECT count(*) FROM again
 """
 
 
-async def waiting(conn: Connection) -> Waiting:
-    [found] = await conn.fetch(_WAITING)
+async def waiting(conn: Connection, patience: timedelta) -> Waiting:
+    """Waits up to `patience` for a new alert."""
+    [found] = await conn.fetch(_WAITING, patience)
     return Waiting(*found)
 
 
-async def take_unrouted(conn: Connection, limit: int) -> list[tuple[int, Alert]]:
-    return [(position, Alert(**body)) for position, body in await conn.fetch(_TAKE_UNROUTED, limit)]
+async def unrouted(conn: Connection, limit: int) -> list[tuple[int, Alert]]:
+    return [(position, Alert(**body)) for position, body in await conn.fetch(_UNROUTED, limit)]
 
 
-async def queue(conn: Connection, routes: Sequence[tuple[int, str, timedelta]]) -> None:
-    """Each route is an alert's position, a channel, and how long to wait first."""
-    if routes:
-        await conn.execute(_QUEUE, *zip(*routes, strict=True))
+async def route(conn: Connection, positions: Sequence[int], routes: Sequence[Route]) -> None:
+    """Mark these alerts as routed and queue their deliveries, unless another notifier has done so."""
+    await conn.execute(_ROUTE, positions, *(zip(*routes, strict=True) if routes else ((), (), ())))
 
 
 async def claim(

@@ -38,15 +38,15 @@ class Outbox:
 
     async def route(self) -> list[str]:
         """Queue new alerts for the channels that take them. Returns those that can deliver at once."""
-        async with self._ledger.transaction() as conn:
-            alerts = await deliveries.take_unrouted(conn, _ROUTE_LIMIT)
+        async with self._ledger.pool.acquire() as conn:
+            alerts = await deliveries.unrouted(conn, _ROUTE_LIMIT)
             routes = [
                 (position, channel.name, GATHER if channel.for_people else timedelta())
                 for channel in await channels.every(conn)
                 for position, alert in alerts
                 if channel.takes(alert)
             ]
-            await deliveries.queue(conn, routes)
+            await deliveries.route(conn, [position for position, _ in alerts], routes)
         return list({name for _, name, delay in routes if not delay})
 
     async def deliver(self, name: str) -> None:

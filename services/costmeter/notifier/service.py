@@ -17,8 +17,9 @@ from costmeter.operations import retention
 from costmeter.operations.ledger import Ledger
 from costmeter.probes import Heartbeat
 
-# LISTEN does not work behind PgBouncer, so the outbox is polled: often while events flow, else seldom.
-_BUSY_POLL_S = 0.008
+# LISTEN does not work behind PgBouncer, so the outbox is polled. While events flow, a poll waits for news.
+_BUSY_WAIT = timedelta(milliseconds=50)
+_BUSY_POLL_S = 0.001
 _IDLE_POLL_S = 0.1
 _BUSY_WRITES_PER_S = 20
 _EXPIRE_EVERY_S = 600
@@ -49,11 +50,11 @@ class Notifier:
             self.turned.beat()
             if not await self._through_outage(within(QUERY_DEADLINE_S, self._poll_once())):
                 await asyncio.sleep(1)
-            await asyncio.sleep(_BUSY_POLL_S if monotonic() < self._busy_until else _IDLE_POLL_S)
+            await asyncio.sleep(_BUSY_POLL_S if self._busy else _IDLE_POLL_S)
 
     async def _poll_once(self) -> None:
         async with self._ledger.pool.acquire() as conn:
-            waiting = await deliveries.waiting(conn)
+            waiting = await deliveries.waiting(conn, _BUSY_WAIT if self._busy else timedelta())
         self.reached.beat()
         if self._away:
             self._away = False
@@ -64,6 +65,10 @@ class Notifier:
                 self._delivering[name] = self._tasks.create_task(
                     self._through_outage(self._outbox.deliver(name))
                 )
+
+    @property
+    def _busy(self) -> bool:
+        return monotonic() < self._busy_until
 
     def _note_pace(self, writes: int) -> None:
         now = monotonic()

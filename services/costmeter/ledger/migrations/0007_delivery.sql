@@ -35,4 +35,18 @@ CREATE TABLE costmeter.notifier_state (
 );
 INSERT INTO costmeter.notifier_state DEFAULT VALUES;
 
+-- Whether an alert waits to be routed, as soon as one does. Looking from here saves round trips.
+CREATE FUNCTION costmeter.await_alert(patience interval) RETURNS boolean LANGUAGE plpgsql VOLATILE
+SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    WHILE (SELECT min(position) FROM costmeter.alerts WHERE NOT routed) IS NULL LOOP
+        IF clock_timestamp() >= statement_timestamp() + patience THEN
+            RETURN false;
+        END IF;
+        PERFORM pg_sleep(0.001);
+    END LOOP;
+    RETURN true;
+END
+$$;
+
 -- migrate: rollback
