@@ -30,7 +30,10 @@ def erase(
     if not user_id or (tenant is not None and not tenant_id):
         raise InvalidInput("--user and --tenant must not be empty")
     done = run(lambda ledger: erase_person(ledger, user_id, tenant_id, tag or (), ACTOR))
-    show([done.model_dump(include={"rows", "dead_letters"})], format, document=done)
+    if format is Format.TABLE:
+        print(f"Erased them from cost rows: {done.rows:,}. Dead letters expired: {done.dead_letters:,}.")
+    else:
+        show([done.model_dump(include={"rows", "dead_letters"})], format, document=done)
     if unclear := done.dead_letters_to_review:
         print(
             "These dead letters hold the id but may be someone else's. See each with `dead-letters show`, "

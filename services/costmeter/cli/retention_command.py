@@ -13,6 +13,7 @@ from costmeter.operations import retention
 from costmeter.operations.ledger import Ledger
 
 app = command("Drop old months and prune bookkeeping.")
+_DROPPED = "Dropped these months' rows. Their report totals stay."
 
 
 @app.command("list")
@@ -33,8 +34,8 @@ def drop(
         lambda ledger: retention.drop_months(ledger, first_kept, datetime.now(UTC), ACTOR, dry_run=not yes)
     )
     show([each.model_dump() for each in months], format, empty="No month is that old.")
-    if months and not yes and format is Format.TABLE:
-        print("Nothing was dropped. Export these months first, then add --yes.")
+    if months and format is Format.TABLE:
+        print(_DROPPED if yes else "Nothing was dropped. Export these months first, then add --yes.")
 
 
 @app.command()
@@ -46,4 +47,7 @@ def prune(format: FormatOption = Format.TABLE) -> None:
         return await retention.prune(ledger, timedelta(days=settings.load(NotifierSettings).alert_days))
 
     deleted = run(work)
-    show([deleted], format, document=deleted)
+    if format is Format.TABLE:
+        print("Deleted old alerts: {alerts:,}. Forgot old response ids: {sightings:,}.".format_map(deleted))
+    else:
+        show([deleted], format, document=deleted)

@@ -14,7 +14,7 @@ from costmeter.errors import Conflict
 from costmeter.ledger import audit, corrections, dead_letters, erasure, pots, rows
 from costmeter.ledger.corrections import Correction
 from costmeter.operations import retention, rollups
-from costmeter.operations.counting import count
+from costmeter.operations.counting import Inserted, count
 from costmeter.operations.dead_letters import CHUNK
 from costmeter.operations.ledger import Ledger, Transaction
 from costmeter.pricing.erasure import IDENTIFIERS, erased
@@ -100,9 +100,8 @@ async def _erase_rows(tx: Transaction, changes: list[tuple[CostRow, CostRow]], a
     before, why = [old for old, _ in changes], "a person's identifiers were removed"
     await rows.rewrite(tx.conn, changes)
     await corrections.record(tx.conn, [Correction(new, new, "erase", why, actor) for _, new in changes])
-    await count(
-        tx, [], [Correction(old, new, "erase", why, actor) for old, new in changes], [], alerting=False
-    )
+    moved = [Correction(old, new, "erase", why, actor) for old, new in changes]
+    await count(tx, Inserted(), moved, [], alerting=False)
     cleared = {
         (old.unit_of_work, old.tenant_id) for old, new in changes if old.unit_of_work and not new.unit_of_work
     }
