@@ -85,7 +85,7 @@ async def test_flags_before_a_subcommand_are_not_ignored(cli):
 
 async def test_the_ending_picks_the_format(cli, tmp_path):
     for name, start in {"a.parquet": b"PAR1", "a.JSONL": b'{"event_id"', "a.focus.csv": b"Billing"}.items():
-        await cli(f"export -o {tmp_path / name}")
+        assert f"Events written to {tmp_path / name}: " in (await cli(f"export -o {tmp_path / name}")).stderr
         assert (tmp_path / name).read_bytes().startswith(start)
 
 

@@ -62,8 +62,11 @@ def export(flags: Flags, context: typer.Context, output: Output = None) -> None:
         if query.format == "parquet" and file.isatty():
             raise InvalidInput("Parquet is not text: name a file with --output", "output")
         done = run(lambda ledger: write(ledger, file))
+    left_out = done.total["events_without_cost"] if query.format == "focus" else 0
+    if output and str(output) != "-":
+        note(f"Events written to {output}: {done.total['events'] - left_out:,}.")
     note_gaps(done.heading, done.total["events_without_cost"])
-    if query.format == "focus" and done.total["events_without_cost"]:
+    if left_out:
         note("FOCUS has no place for an event with no cost, so the file leaves those out.")
 
 

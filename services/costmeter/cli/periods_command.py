@@ -46,7 +46,10 @@ def reopen(
 ) -> None:
     """Open a closed period again, so that it can be re-priced."""
     period = run(lambda ledger: periods.reopen(ledger, name, reason, ACTOR))
-    show([_row(period)], format, document=period)
+    if format is Format.TABLE:
+        print(f"Reopened {period.name}. Its totals are no longer frozen.")
+    else:
+        show([_row(period)], format, document=period)
 
 
 @app.command("list")

@@ -54,7 +54,7 @@ def report(flags: Flags, context: typer.Context, format: FormatOption = Format.T
 def _print_report(
     result: CostReport, query: CostQuery, rows: list[dict[str, Any]], total: dict[str, Any]
 ) -> None:
-    compared = f", against {period(result.previous_from, result.previous_to, query.zone)}"
+    compared = f", against that {period(result.previous_from, result.previous_to, query.zone)}"
     print(f"Spend, {period(result.start, result.end, query.zone)}", end="")
     print(f"{compared if result.previous_from else ''} ({result.timezone})\n")
     labels = (*(("period_start",) if query.bucket else ()), *query.group_by)

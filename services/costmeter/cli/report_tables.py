@@ -59,7 +59,7 @@ def period(start: datetime | None, end: datetime | None, zone: ZoneInfo) -> str:
 def note_gaps(result: Result, without_cost: int, next_cursor: str | None = None) -> None:
     if without_cost:
         see = "`costmeter report ledger --status unpriced --status unmeasured` says why"
-        note(f"Events with no cost, which the total leaves out: {without_cost:,}. {see}.")
+        note(f"Events with no cost, which add nothing to the amounts: {without_cost:,}. {see}.")
     if result.dropped_months:
         months = ", ".join(f"{month:%Y-%m}" for month in result.dropped_months)
         note(f"Not exact for {months}: this needs cost rows that retention has dropped.")

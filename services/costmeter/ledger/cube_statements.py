@@ -10,6 +10,12 @@ _MISMATCHES_SHOWN = 10
 _EACH_TAG = """LATERAL (
     SELECT key COLLATE "C", value COLLATE "C" FROM json_each_text(tags::json) UNION ALL SELECT '', ''
     ) each (tag, value)"""
+# Tags that were given up are dropped first, or each of their values would make a group.
+_GAPS_OF_THE_DAY = f"""LEFT JOIN (
+    SELECT start, array_agg(tag) FROM costmeter.tag_gaps GROUP BY start
+    ) gaps (day, names) ON day = {sources.start_of("day")}"""
+_KEPT_TAGS = """CASE WHEN names IS NULL THEN tags::text
+    WHEN '' <> ALL(names) THEN (tags::jsonb - names)::text END"""
 _OUTSIDE = """(start, tag) NOT IN (SELECT start, tag FROM {0})
     AND start NOT IN (SELECT start FROM {0} WHERE tag = '')""".format
 
@@ -88,10 +94,14 @@ def _gaps(family: Family, cube: Cube) -> str:
 def _summed(family: Family, cubes: Sequence[Cube], source: str) -> str:
     """Cost rows or deltas' entries, summed as far as all of these cubes allow."""
     grain: Grain = "quarter" if any(cube.grain == "quarter" for cube in cubes) else "day"
-    keys = [f'{name}::text COLLATE "C" AS {name}' for name in dimensions_of(cubes)]
-    columns = (f"{sources.start_of(grain)} AS start", *keys, *sources.summed(family.sums))
+    keys = {name: name for name in dimensions_of(cubes)}
+    gaps = ""
+    if TAGS in cubes:
+        keys["tags"], gaps = _KEPT_TAGS, _GAPS_OF_THE_DAY
+    labels = [f'({value}) COLLATE "C" AS {name}' for name, value in keys.items()]
+    columns = (f"{sources.start_of(grain)} AS start", *labels, *sources.summed(family.sums))
     places = ", ".join(map(str, (*range(2, len(keys) + 2), 1)))
-    return f"SELECT {', '.join(columns)} FROM {source} source GROUP BY {places}"
+    return f"SELECT {', '.join(columns)} FROM {source} source {gaps} GROUP BY {places}"
 
 
 def _regrouped(family: Family, cube: Cube) -> str:
