@@ -9,8 +9,9 @@ from costmeter.errors import InvalidInput
 from costmeter.ledger.prices import load_book
 from costmeter.operations import prices_fill
 from costmeter.operations.explain import explain
-from costmeter.operations.prices import apply_prices, import_catalogue, price_warnings, sync_catalogue
+from costmeter.operations.prices import apply_prices, import_catalogue, sync_catalogue
 from costmeter.operations.prices_read import missing_prices, price_changes
+from costmeter.operations.prices_warnings import price_warnings
 from costmeter.operations.verify import verify
 from costmeter.pricing.catalogue import Catalogue, Shelf
 from costmeter.pricing.price_file import parse_prices

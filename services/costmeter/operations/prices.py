@@ -1,12 +1,9 @@
 """Changing the prices in force: the user's own, and the catalogue."""
 
-from datetime import UTC, datetime, timedelta
-
 from pydantic import BaseModel
 
 from costmeter.errors import InvalidInput
 from costmeter.ledger import prices as stored
-from costmeter.ledger import reprice, sums
 from costmeter.ledger.database import Connection
 from costmeter.operations.ledger import Ledger
 from costmeter.operations.prices_fill import Filled, fill_in
@@ -14,11 +11,6 @@ from costmeter.pricing.book import PriceBook
 from costmeter.pricing.catalogue import Catalogue
 from costmeter.pricing.price_list import PriceList, changes
 from costmeter.pricing.views import PriceChange
-from costmeter.reports.cubes import UNIT_SUMS
-from costmeter.reports.selection import Selection, Span
-
-STALE_AFTER = timedelta(days=90)
-USED_WITHIN = timedelta(days=30)
 
 
 class Applied(BaseModel):
@@ -79,39 +71,6 @@ async def sync_catalogue(
             applied.revision = await _store_catalogue(conn, actor, new)
     applied.filled = await fill_in(ledger, actor)
     return applied
-
-
-async def price_warnings(ledger: Ledger) -> list[str]:
-    """Stale cards in recent use, and work on prices that was left half done."""
-    now = datetime.now(UTC)
-    async with ledger.snapshot() as conn:
-        book = (await ledger.configuration_in(conn)).prices
-        since = (now - USED_WITHIN).replace(hour=0, minute=0, second=0, microsecond=0)
-        groups = await sums.sums(conn, Selection(("card",), UNIT_SUMS, Span(since)))
-        used = await stored.find_cards(conn, [group.key[0] for group in groups if group.key[0]])
-        filled, runs = await stored.is_filled(conn), await reprice.unfinished(conn)
-    # What counts is the card in force now: the one that priced those calls may have been checked since.
-    current = (book.card_for(card.provider, card.model, now) for card in used.values())
-    cards = {card.name: card for card in current if card}
-    oldest = (now - STALE_AFTER).date()
-    warnings = [
-        f"The card for {name} was last checked on {card.checked_on}: check its rates, and update checked_on."
-        for name, card in sorted(cards.items())
-        if card.checked_on and card.checked_on < oldest
-    ]
-    checked_on = book.catalogue.checked_on
-    if checked_on and checked_on < oldest and any(card.from_catalogue for card in cards.values()):
-        cure = "upgrade costmeter, then run `costmeter prices sync`"
-        warnings.append(f"The catalogue ({book.catalogue.source}) was last checked on {checked_on}: {cure}.")
-    if not filled:
-        warnings.append(
-            "Some rows may still wait for the newest prices: repeat `prices apply` or `sync --yes`."
-        )
-    if runs:
-        warnings.append(
-            "A re-pricing is unfinished: unless it is still running, run `costmeter reprice --resume`."
-        )
-    return warnings
 
 
 def _packaged() -> Catalogue:

@@ -11,7 +11,7 @@ from costmeter.ledger import health
 from costmeter.ledger.health import Vitals
 from costmeter.operations.lag import lag
 from costmeter.operations.ledger import Ledger
-from costmeter.operations.prices import price_warnings
+from costmeter.operations.prices_warnings import price_warnings
 from costmeter.operations.report import costs
 from costmeter.reports.query import CostQuery
 
