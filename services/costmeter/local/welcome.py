@@ -31,9 +31,11 @@ def welcome(folder: DataFolder, env: Mapping[str, str], sign_in_link: str | None
     }
     steps = _DEMO_STEPS if folder.demo else _FIRST_STEPS if sign_in_link else _SERVICES
     commands = [f"{_command()} {step}" for step in steps]
+    source = f"set -a; . {shlex.quote(str(folder.env_file))}; set +a"
     if not folder.advertise():
-        source = f"set -a; . {shlex.quote(str(folder.env_file))}; set +a"
         commands.insert(0, f"{source}  # without this, commands do not find this stack")
+    elif sign_in_link:
+        commands.append(f"{source}  # for curl: $COSTMETER_URL and $COSTMETER_API_KEY")
     lines = [
         f"\n{what} ready.\n",
         *(f"  {name:<15}{value}" for name, value in facts.items() if value),
