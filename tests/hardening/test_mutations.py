@@ -124,3 +124,8 @@ async def test_no_changed_request_is_a_server_error(furnished, store, calls):
             if max(statuses) >= 500:
                 faults.append(f"{statuses} {replace(mutant, after=())}")
     assert faults == []
+
+
+async def test_a_blank_bucket_is_the_usual_one(api, store):
+    await store([EVENT])
+    assert (await api.get("/explore", params={"bucket": " "})).status_code == 200

@@ -192,6 +192,6 @@ def _is_narrow(scope: Link) -> bool:
 
 
 def _bucket(request: Request, query: CostQuery) -> str:
-    now, asked = rendering.now(), here(request).get("bucket").lower()
+    now, asked = rendering.now(), here(request).get("bucket").strip().lower()
     length = min(query.end or now, now) - query.start if query.start else timedelta.max
     return asked or next((bucket for bucket, longest in _BUCKETS.items() if length <= longest), "month")
