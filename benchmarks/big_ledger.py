@@ -64,6 +64,7 @@ _RENEWED = {
     "unit_of_work": "t.unit_of_work || '-' || q.number",
     "latency_ms": "200 + t.output_tokens * 12",
 }
+_ID_KEY = "costmeter.id_key(event_id)"
 _COLUMNS = ", ".join(f"{_RENEWED.get(name, 't.' + name)} AS {name}" for name in rows.COLUMNS)
 _ROWS = f"""(
     SELECT {_COLUMNS}
@@ -128,7 +129,7 @@ async def fill(
         for each in (conn, other):
             await each.execute("SET work_mem = '256MB'; SET maintenance_work_mem = '1GB'")
         await _load_templates(conn, blocks, schedule, start)
-        await asyncio.gather(_store_rows(conn, *month), _store_the_rest(other, blocks))
+        await asyncio.gather(_store_rows(conn, *month), _store_rollups(other, blocks))
         await conn.execute("DROP TABLE public.templates, public.quarters")
         for each in (conn, other):
             await each.execute("RESET work_mem; RESET maintenance_work_mem")
@@ -170,23 +171,20 @@ async def _store_rows(conn: Connection, month: datetime, next_month: datetime) -
         f"INSERT INTO {table} {_ROWS}",
         f"VACUUM (FREEZE) {table}",
         f"ALTER TABLE costmeter.costs ATTACH PARTITION {table} {bounds}",
+        f"INSERT INTO costmeter.event_ids (id_key, timestamp) SELECT {_ID_KEY}, timestamp FROM {table}",
+        "VACUUM ANALYZE costmeter.event_ids",
         "ANALYZE costmeter.costs",
         f"ALTER TABLE {table} RESET (autovacuum_enabled)",
     ):
         await conn.execute(statement)
 
 
-async def _store_the_rest(conn: Connection, blocks: list[list[CostRow]]) -> None:
-    """Ids and rollups come from the templates too, so they need not wait for the rows."""
-    await conn.execute(
-        f"""INSERT INTO costmeter.event_ids (id_key, timestamp)
-        SELECT costmeter.id_key(event_id), timestamp
-        FROM (SELECT event_id, timestamp FROM {_ROWS} each OFFSET 0) once"""
-    )
+async def _store_rollups(conn: Connection, blocks: list[list[CostRow]]) -> None:
+    """They come from the templates too, so they need not wait for the rows."""
     async with conn.transaction():
         await _roll_up(conn, blocks)
     tables = [cube.table for family in FAMILIES for cube in family.cubes]
-    for table in ("event_ids", *tables, *(f"{family.name}_deltas" for family in FAMILIES)):
+    for table in (*tables, *(f"{family.name}_deltas" for family in FAMILIES)):
         await conn.execute(f"VACUUM ANALYZE costmeter.{table}")
 
 

@@ -42,7 +42,11 @@ async def page(conn: Connection, query: LedgerQuery, filters: Filters) -> list[A
         marks = [clauses.bind(value, kind) for value, kind in place]
         where += f" AND {key[0]} {beyond}= {marks[0]} AND ({', '.join(key)}) {beyond} ({', '.join(marks)})"
     order = ", ".join(f"{column} {direction}" for column in key)
-    return await conn.fetch(f"{_SELECT} {where} ORDER BY {order} LIMIT {query.limit + 1:d}", *clauses.values)
+    first = f"ORDER BY {order} LIMIT {query.limit + 1:d}"
+    if not skipped:  # no index has this order, and sorting whole rows takes several times as long
+        chosen = f"SELECT timestamp, hashtext(event_id), event_id FROM costmeter.costs c {where} {first}"
+        where = f"WHERE (timestamp, hashtext(event_id), event_id) IN ({chosen})"
+    return await conn.fetch(f"{_SELECT} {where} {first}", *clauses.values)
 
 
 async def chunks(conn: Connection, span: Span, filters: Filters) -> AsyncGenerator[list[Any], None]:
