@@ -149,9 +149,10 @@ class _Bench:
 def _spend(system: Deployment, users: int) -> None:
     """Five calls for each user, spread over the last hour."""
     times = [datetime.now(UTC) - timedelta(minutes=10 * each) for each in range(5)]
-    call = {"provider": "openai", "model": "gpt-4o", "reported_cost_usd": "0.0123"}
+    call = {"provider": "openai", "model": "gpt-4o"}
     events = [
         {"event_id": uuid.uuid4().hex, "timestamp": at, "user_id": f"user_{user}", **call}
+        | {"reported_cost_usd": f"0.01{user}"}
         for at in reversed(times)
         for user in range(users)
     ]
