@@ -7,9 +7,10 @@ from costmeter.errors import Conflict
 from costmeter.operations import retention, rollups
 from costmeter.operations.corrections import correct
 from costmeter.operations.erase import erase
-from costmeter.operations.ingest import Tally
+from costmeter.operations.ingest import Record, Tally, prepare, store_batch
 from costmeter.operations.verify import verify
 from costmeter.usage.mentions import claim
+from costmeter.usage.records import WHOLE_BATCH
 from costmeter.usage.tenancy import tenant_key
 from tests.support.ledger import event
 
@@ -189,6 +190,14 @@ async def test_erasing_in_one_tenant_reaches_only_its_dead_letters_and_correctio
     assert tuple(await ledger.pool.fetchrow(kept, PERSON)) == ([2, 3], ["b"])
 
 
+async def test_erasing_lists_a_compressed_batch_and_keeps_it(ledger):
+    showing, hiding = b'\x04"M\x18"user_id": "%b"\x00\xff' % PERSON.encode(), b"\x1f\x8b\x08"
+    records = [Record(value, NOW, "t/0@9", [(WHOLE_BATCH, b"0")]) for value in (showing, hiding)]
+    await store_batch(ledger, prepare(records, (await ledger.current()).prices))
+    done = await erase(ledger, PERSON, None, [], "test")
+    assert (done.dead_letters, done.dead_letters_to_review) == (0, [1, 2])
+
+
 @pytest.mark.parametrize(
     ("user", "tenant", "record", "expected"),
     [
@@ -202,6 +211,10 @@ async def test_erasing_in_one_tenant_reaches_only_its_dead_letters_and_correctio
         ("user_12", None, {"value": b'{"user_id": "user_123"}'}, "not theirs"),
         ("user_12", None, {"value": b"user=user_12&model=m"}, "theirs"),
         ("user_12", None, {"value": b"a prompt about user_12."}, "unclear"),
+        ("7", None, {"value": b'[{"user_id": "7"}, {"userId": 7}]'}, "theirs"),
+        ("7", None, {"value": b'[{"user_id": "7"}, {"user_id": "8"}]'}, "unclear"),
+        ("7", None, {"value": b'{"user_id": "7"}\n{"user_id": "8"}', "key": b"7"}, "unclear"),
+        ("7", "a", {"value": b"user=7 tenant_id=a\nuser=7 tenant_id=b"}, "unclear"),
         ("zoë", None, {"value": b"{'user_id': 'zo\\u00eb'}"}, "theirs"),
         ("7", "a", {"value": b'{"user_id": "7", "tenant_id": "a", "cut'}, "theirs"),
         ("7", "a", {"value": b'{"user_id": "7", "tenant_id": "b", "cut'}, "unclear"),

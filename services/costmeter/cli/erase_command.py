@@ -36,8 +36,8 @@ def erase(
         show([done.model_dump(include={"rows", "dead_letters"})], format, document=done)
     if unclear := done.dead_letters_to_review:
         print(
-            "These dead letters hold the id but may be someone else's. See each with `dead-letters show`, "
-            f"and `dead-letters expire` theirs: {' '.join(map(str, unclear))}",
+            "These dead letters may hold the id, but also someone else's spend. See each with "
+            f"`dead-letters show`, and `dead-letters expire` theirs: {' '.join(map(str, unclear))}",
             file=sys.stderr,
         )
     for name in done.budgets_naming_them:

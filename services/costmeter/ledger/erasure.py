@@ -129,11 +129,11 @@ async def merge_dropped_totals(conn: Connection, user_id: str, tenant_id: str | 
         await conn.execute(query, user_id, tenant_id)
 
 
-async def dead_letters_holding(conn: Connection, spellings: Sequence[bytes]) -> list[int]:
+async def dead_letters_holding(conn: Connection, clues: Sequence[bytes]) -> list[int]:
     query = """
         SELECT dead_letter_id FROM costmeter.dead_letters WHERE expired_at IS NULL AND EXISTS (
             SELECT FROM unnest($1::bytea[]) AS each, unnest(ARRAY[key, headers, value]) AS part
             WHERE position(each IN part) > 0
         ) ORDER BY 1
     """
-    return [found[0] for found in await conn.fetch(query, spellings)]
+    return [found[0] for found in await conn.fetch(query, clues)]

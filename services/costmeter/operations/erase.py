@@ -177,7 +177,7 @@ async def _expire_dead_letters(ledger: Ledger, user_id: str, tenant_id: str | No
     """How many were theirs, and the ids of those that may be."""
     claims = defaultdict(list)
     async with ledger.pool.acquire() as conn:
-        ids = await erasure.dead_letters_holding(conn, mentions.spellings(user_id))
+        ids = await erasure.dead_letters_holding(conn, mentions.clues(user_id))
         for start in range(0, len(ids), CHUNK):
             for number, each in (await dead_letters.records(conn, ids[start : start + CHUNK])).items():
                 claims[mentions.claim(each.key, each.headers, each.value, user_id, tenant_id)].append(number)
