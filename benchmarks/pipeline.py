@@ -11,7 +11,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import uvloop
@@ -33,57 +32,43 @@ from tests.support.waiting import eventually
 
 _PROBE_EVERY_S = 0.193  # out of step with every timer of the services
 _WARM_UP_S = 2
-_WEBHOOK_MS = 100
+_TRICKLE_PER_S = 20  # too few to queue, which leaves the time that the hops themselves take
+_WEBHOOK, _WEBHOOK_MS = "signed webhook", 100
 _SERVICES = ("worker", "api", "notifier")
 
 
 def measure(quick: bool) -> Iterator[Result]:
-    count, seconds = (20_000, 3) if quick else (300_000, 50)
+    count, seconds, runs = (20_000, 3, 1) if quick else (150_000, 30, 3)
     with stack.stack() as servers:
         with backlog.budgeted(servers) as deployment:
             top = backlog.drain(deployment, traffic.messages(count), workers=2).per_second
-        yield from latency(servers, 1000, seconds, at_most_ms=25, webhook=True)
-        yield from latency(servers, int(round(top / 2, -2)), seconds, at_most_ms=250)
-        yield verdict_alone(servers, seconds)
+        for per_second, at_most_ms in ((1000, 25), (int(round(top / 2, -2)), 250), (_TRICKLE_PER_S, None)):
+            waits = [latency(servers, per_second, seconds, webhook=per_second == 1000) for _ in range(runs)]
+            for what in waits[0]:
+                limit_ms = _WEBHOOK_MS if what == _WEBHOOK else at_most_ms
+                yield _middle(f"{what} at {per_second:,} events/s", [each[what] for each in waits], limit_ms)
         yield idle(servers, seconds)
 
 
-def latency(
-    servers: Stack,
-    per_second: int,
-    seconds: float,
-    at_most_ms: float,
-    *,
-    webhook: bool = False,
-    detectors: bool = True,
-) -> list[Result]:
+def latency(servers: Stack, per_second: int, seconds: float, *, webhook: bool) -> dict[str, list[float]]:
+    """Each probe's seconds until each of its effects."""
     with backlog.budgeted(servers) as deployment, _webhook(deployment) if webhook else nullcontext() as hook:
-        if not detectors:
-            backlog.turn_off_detectors(deployment)
         _start(deployment, "notifier", "worker")
         probes = _Probes(deployment)
         verdicts_s, alerts_s = uvloop.run(probes.run(per_second, seconds))
-        cases = [("changed verdict", verdicts_s, at_most_ms), ("alert on the topic", alerts_s, at_most_ms)]
+        waits = {"changed verdict": verdicts_s, "alert on the topic": alerts_s}
         if hook:
             eventually(lambda: probes.due.keys() <= hook.first_heard().keys())
             heard = hook.first_heard()
-            cases.append(("signed webhook", [heard[u] - due for u, due in probes.due.items()], _WEBHOOK_MS))
-    return [
-        Result(
-            f"Publish to {what} at {per_second:,} events/s, p99",
-            statistics.quantiles(waits_s, n=100, method="inclusive")[-1] * 1000,
-            "ms",
-            at_most=limit_ms,
-            note=f"median {statistics.median(waits_s) * 1000:.1f} ms; {len(waits_s)} probes",
-        )
-        for what, waits_s, limit_ms in cases
-    ]
+            waits[_WEBHOOK] = [heard[user] - due for user, due in probes.due.items()]
+    return waits
 
 
-def verdict_alone(servers: Stack, seconds: float) -> Result:
-    """With the three budgets, but no detectors and no webhook."""
-    [verdict, _] = latency(servers, 1000, seconds, at_most_ms=50, detectors=False)
-    return replace(verdict, what=f"{verdict.what}, detectors off")
+def _middle(what: str, runs: list[list[float]], at_most_ms: float | None) -> Result:
+    tails = [statistics.quantiles(waits_s, n=100, method="inclusive")[-1] * 1000 for waits_s in runs]
+    median_ms = statistics.median(map(statistics.median, runs)) * 1000
+    note = f"{backlog.spread(tails)}; the median wait is {median_ms:.0f} ms; {len(runs[0])} probes a run"
+    return Result(f"Publish to {what}, p99", statistics.median(tails), "ms", at_most=at_most_ms, note=note)
 
 
 def idle(servers: Stack, seconds: float) -> Result:

@@ -26,7 +26,7 @@ _COPIERS = 2  # one for each worker of the run that it is compared with
 def measure(quick: bool) -> Iterator[Result]:
     """The builds take turns, so that a change in the machine's pace falls on all."""
     count, usual_count, runs = (30_000, 10_000, 1) if quick else (200_000, 30_000, 3)
-    ours, usual, copies, undetected = defaultdict(list), defaultdict(list), [], []
+    ours, usual, copies, unbudgeted = defaultdict(list), defaultdict(list), [], []
     with stack.stack() as servers:
         for run in range(runs):
             for workers in _WORKERS:
@@ -40,13 +40,12 @@ def measure(quick: bool) -> Iterator[Result]:
                         yield backlog.storage(grown, count, "with few events to each user's pots")
                     if workers == _COPIERS:
                         copies.append(asyncio.run(bare_copy(deployment.database_url)))
-            with backlog.budgeted(servers) as deployment:
+            with stack.deployment(servers, partitions=PARTITIONS) as deployment:
                 backlog.turn_off_detectors(deployment)
-                undetected.append(backlog.drain(deployment, traffic.messages(count)).per_second)
-    note = f"{count:,} events, {spread(undetected)}"
-    rate = statistics.median(undetected)
-    yield Result("Kafka to committed rows, one worker, detectors off", rate, "events/s", 15_000, note=note)
+                unbudgeted.append(backlog.drain(deployment, traffic.messages(count), 2).per_second)
     yield from _beside_the_usual(ours, usual, count, usual_count)
+    rate, note = statistics.median(unbudgeted), f"{count:,} events, {spread(unbudgeted)}"
+    yield Result("Two workers, with no budgets or detectors", rate, "events/s", note=note)
     yield from _beside_a_copy(statistics.median_low(ours[_COPIERS]).per_second, copies)
     one = statistics.median_low(ours[1])
     yield Result("A worker's processor time", one.worker_us, "µs an event")

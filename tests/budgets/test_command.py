@@ -91,6 +91,7 @@ def test_a_file_is_read_exactly_however_it_was_saved(tmp_path):
         (MONTHLY + 'cooldown = "soon"', "not a length of time"),
         (MONTHLY + "where = { feature = [] }", "where.feature"),
         (MONTHLY + "starts_at = 5", "must be a date"),
+        (MONTHLY.replace("monthly", "per month"), "name: write up to 100 letters"),
         (MONTHLY.replace("user_id", "userid"), "did you mean `user_id`"),
         (MONTHLY.replace("Month", "daily"), "use hour, day"),
         (MONTHLY.replace("5", "nan"), "not a number"),

@@ -1,5 +1,6 @@
 """A budget, as users write it in TOML or JSON."""
 
+import re
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
@@ -21,7 +22,13 @@ from costmeter.budgets.windows import CALENDAR, duration_ms
 from costmeter.money import ONE, Amount
 
 MAX_BUDGETS = 10_000
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:-]{0,99}$"
+_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:-]{0,99}$"
+
+
+def _spelt_as_a_name(name: object) -> object:
+    if isinstance(name, str) and not re.fullmatch(_NAME_PATTERN, name):
+        raise ValueError("write up to 100 letters, digits and ._:- and start with a letter or a digit")
+    return name
 
 
 def _not_negative(amount: Decimal) -> Decimal:
@@ -56,6 +63,7 @@ def read_moment(value: object, field: str, timezone: str = "UTC") -> datetime:
     )
 
 
+RuleName = Annotated[str, Field(pattern=_NAME_PATTERN), BeforeValidator(_spelt_as_a_name)]
 Limit = Annotated[Amount, AfterValidator(_not_negative)]
 Count = Annotated[Limit, AfterValidator(_whole)]
 FlatTags = BeforeValidator(_flatten_tags)
@@ -65,7 +73,7 @@ _Values = Annotated[list[Value], Field(min_length=1, max_length=1000), BeforeVal
 class Budget(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    name: str = Field(pattern=NAME_PATTERN, description="Letters, digits and `._:-`.")
+    name: RuleName = Field(description="Letters, digits and `._:-`.")
     per: Annotated[list[Name], Field(max_length=6), BeforeValidator(_listed)] = Field(
         [], description="A pot for each value of these dimensions. Empty is one shared pot."
     )

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from costmeter.budgets.definition import NAME_PATTERN, Budget, Count, Limit
+from costmeter.budgets.definition import Budget, Count, Limit, RuleName
 from costmeter.budgets.windows import duration_ms
 
 DetectorType = Literal["limit", "spike", "newcomer", "cache"]
@@ -17,7 +17,7 @@ _HISTORY_WINDOWS = 12
 class Detector(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    name: str = Field(pattern=NAME_PATTERN)
+    name: RuleName
     type: DetectorType = Field("limit", description="What else must be true once the limit is reached.")
     enabled: bool = True
     per: list[str] = Field(description="Each value of these dimensions is watched apart.")

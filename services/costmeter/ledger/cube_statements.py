@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from costmeter.ledger import rollup_sources as sources
+from costmeter.ledger.retention import DROPPED
 from costmeter.reports.cubes import MAX_TAG_NAMES, MAX_TAG_ROWS, TAGS, Cube, Family, Grain, dimensions_of
 
 _MISMATCHES_SHOWN = 10
@@ -87,7 +88,7 @@ def _gaps(family: Family, cube: Cube) -> str:
         ) sides
         GROUP BY {key}
         HAVING ({" OR ".join(f"sum({name}) <> 0" for name in family.sums)})
-            AND date_trunc('month', start, 'UTC') NOT IN (SELECT month FROM costmeter.dropped_months)
+            AND NOT {DROPPED.format("start")}
         ORDER BY {key} LIMIT {_MISMATCHES_SHOWN}"""
 
 

@@ -65,7 +65,7 @@ async def store_batch(
 
 
 async def admit(tx: Transaction, batch: Batch, alerting: bool) -> list[Admission]:
-    """All but the dead letters.
+    """Store and count the rows within `tx`. The caller records the refusals.
 
     Where Postgres refuses a value, it halves the batch until the event that holds it stands alone.
     """

@@ -16,7 +16,7 @@ from costmeter.pricing.row import CostRow
 _COUNTED = frozenset({"input", "cache_read", "cache_write", "output", "reasoning"})
 
 
-def shortened(row: CostRow) -> dict[str, Decimal | None] | None:
+def shortened(row: CostRow) -> dict[str, Decimal] | None:
     """None unless the rates say all that the row's lines and units do."""
     units, lines = row.units, row.lines
     if row.rare or row.status != "priced" or not _COUNTED.issuperset(units):
@@ -24,7 +24,7 @@ def shortened(row: CostRow) -> dict[str, Decimal | None] | None:
     rates = {
         line.unit: line.rate
         for line in lines
-        if line.multiplier is None and line.quantity == units.get(line.unit)
+        if line.multiplier is None and line.rate is not None and line.quantity == units.get(line.unit)
     }
     whole_tokens = sum(units.values()) == row.input_tokens + row.output_tokens
     return rates if whole_tokens and len(rates) == len(lines) == len(units) else None

@@ -106,8 +106,8 @@ END
 $$;
 
 -- Stores holds that were granted on what `look` saw, if that decision still stands; otherwise stores nothing.
--- Since then spend can only have taken the place of holds, so it stands if no gate, with all that others have
--- added to it meanwhile, passes its ceiling.
+-- What reserved calls have spent since then only took the place of their holds, so it stands if no gate, with
+-- all that others have added to it meanwhile, passes its ceiling.
 CREATE FUNCTION costmeter.make_holds(
     granted json, seen_revision integer, seen_changed_at timestamptz, seen_era bigint,
     ceiling_keys text[], ceiling_units text[], ceilings numeric[]
