@@ -87,7 +87,6 @@ class Postgres:
         fresh.mkdir(mode=0o700)
         options = [f"--username={_USER}", f"--pwfile={self._password_file}", "--auth=scram-sha-256"]
         options += ["--encoding=UTF8", "--locale=C", *["--no-sync"] * (self.config.get("fsync") == "off")]
-        options += ["--wal-segsize=2"]  # a commit waits while a new file of this many MB is made
         Process("initdb", self._command("initdb", fresh, *options), self.folder, _environment()).run()
         fresh.rename(self.data)
 
