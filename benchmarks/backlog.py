@@ -90,8 +90,7 @@ def publish_behind(deployment: Deployment, workers: list[Process], messages: Mes
         await producer.close()
         return count
 
-    for each in workers:
-        each.wait_until(lambda each=each: _partitions_held(each) == PARTITIONS // len(workers))
+    wait_until_shared(workers)
     for each in workers:
         each.send_signal(signal.SIGSTOP)
     try:
@@ -99,6 +98,11 @@ def publish_behind(deployment: Deployment, workers: list[Process], messages: Mes
     finally:
         for each in workers:
             each.send_signal(signal.SIGCONT)
+
+
+def wait_until_shared(workers: list[Process]) -> None:
+    for each in workers:
+        each.wait_until(lambda each=each: _partitions_held(each) == PARTITIONS // len(workers))
 
 
 def _partitions_held(worker: Process) -> int:

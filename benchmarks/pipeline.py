@@ -23,6 +23,7 @@ from benchmarks.result import Result, print_table
 from costmeter.budgets.check import Check
 from costmeter.kafka.connection import client_options
 from costmeter.kafka.producer import Producer
+from costmeter.local.process import Process
 from costmeter.operations import quota
 from costmeter.operations.ledger import Ledger, open_ledger
 from tests.notifier.receivers import Receiver, serving
@@ -42,18 +43,23 @@ def measure(quick: bool) -> Iterator[Result]:
     with stack.stack() as servers:
         with backlog.budgeted(servers) as deployment:
             top = backlog.drain(deployment, traffic.messages(count), workers=2).per_second
-        for per_second, at_most_ms in ((1000, 25), (int(round(top / 2, -2)), 250), (_TRICKLE_PER_S, None)):
-            waits = [latency(servers, per_second, seconds, webhook=per_second == 1000) for _ in range(runs)]
+        half = int(round(top / 2, -2))
+        for per_second, workers, at_most_ms in ((1000, 1, 25), (half, 2, 250), (_TRICKLE_PER_S, 1, None)):
+            webhook = per_second == 1000
+            waits = [latency(servers, per_second, workers, seconds, webhook=webhook) for _ in range(runs)]
             for what in waits[0]:
                 limit_ms = _WEBHOOK_MS if what == _WEBHOOK else at_most_ms
                 yield _middle(f"{what} at {per_second:,} events/s", [each[what] for each in waits], limit_ms)
         yield idle(servers, seconds)
 
 
-def latency(servers: Stack, per_second: int, seconds: float, *, webhook: bool) -> dict[str, list[float]]:
+def latency(
+    servers: Stack, per_second: int, workers: int, seconds: float, *, webhook: bool
+) -> dict[str, list[float]]:
     """Each probe's seconds until each of its effects."""
     with backlog.budgeted(servers) as deployment, _webhook(deployment) if webhook else nullcontext() as hook:
-        _start(deployment, "notifier", "worker")
+        deployment.start("notifier")
+        _start_workers(deployment, workers)
         probes = _Probes(deployment)
         verdicts_s, alerts_s = uvloop.run(probes.run(per_second, seconds))
         waits = {"changed verdict": verdicts_s, "alert on the topic": alerts_s}
@@ -73,7 +79,7 @@ def _middle(what: str, runs: list[list[float]], at_most_ms: float | None) -> Res
 
 def idle(servers: Stack, seconds: float) -> Result:
     with backlog.budgeted(servers) as deployment:
-        pids = _start(deployment, *_SERVICES)
+        pids = [each.pid for each in (*_start_workers(deployment, 1), *map(deployment.start, _SERVICES[1:]))]
         time.sleep(2 * _WARM_UP_S)
         before = [cpu_s(pid) for pid in pids]
         time.sleep(seconds)
@@ -82,10 +88,11 @@ def idle(servers: Stack, seconds: float) -> Result:
     return Result("The three services, idle", sum(shares), "% of a core", at_most=2, note=note)
 
 
-def _start(deployment: Deployment, *services: str) -> list[int]:
-    started = {name: deployment.start(name) for name in services}
-    started["worker"].wait_until(lambda: deployment.query("SELECT as_of FROM costmeter.watermark")[0][0])
-    return [each.pid for each in started.values()]
+def _start_workers(deployment: Deployment, count: int) -> list[Process]:
+    workers = [deployment.start("worker") for _ in range(count)]
+    backlog.wait_until_shared(workers)
+    workers[0].wait_until(lambda: deployment.query("SELECT as_of FROM costmeter.watermark")[0][0])
+    return workers
 
 
 class _Stamped(list):
