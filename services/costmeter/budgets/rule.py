@@ -95,9 +95,7 @@ class Rule:
     def _quiet_below(self, limit: Decimal) -> Quantity:
         """Below this much spend there is nothing to decide."""
         shares = [*self.budget.alert_at, *([money.ONE] if self.cooldown_ms else [])]
-        if not shares:
-            shares, limit = [money.ONE], Decimal(FOREVER)
-        lowest = money.multiply(min(shares), limit)
+        lowest = money.multiply(min(shares), limit) if shares else Decimal(FOREVER)
         return lowest if self.measure == "usd" else ceil(lowest)
 
 

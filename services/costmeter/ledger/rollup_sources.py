@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from costmeter.ledger.row_format import PRICE_LINES
+from costmeter.ledger.row_format import PRICE_LINES, TOKENS
 from costmeter.reports.cubes import SUBJECTS, TAGS, TOTALS, UNITS, WHOLE_CALL_UNITS, Family, Grain
 from costmeter.reports.deltas import QUARTER_S, deltas
 
@@ -29,7 +29,6 @@ _TERMS = {
 _USED_BY_TERMS = ("meter", "outcome", "status")
 
 _ROWS = "(SELECT *, timestamp AS start, 1 AS events FROM costmeter.costs)"
-_TOKENS = ("input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
 _UNIT_KEY = ", ".join(name for name in UNITS.dimensions if name not in ("card", "unit"))
 
 
@@ -49,7 +48,7 @@ def whole_quarters(family: Family) -> str:
     # Rows of a billion tokens stay apart too, so that no sum overflows.
     apart = """CASE WHEN lines::text ^@ '[' OR greatest(input_tokens, output_tokens) > 1000000000
         THEN event_id END"""
-    tokens = ", ".join(f"sum({name})::bigint AS {name}" for name in _TOKENS)
+    tokens = ", ".join(f"sum({name})::bigint AS {name}" for name in TOKENS)
     merged = f"""(
         SELECT {start_of("quarter")} AS start, {_UNIT_KEY}, card, lines::text::json AS lines,
             units::text::json AS units, count(*) AS events, {tokens}

@@ -17,8 +17,8 @@ from costmeter.pricing.short_lines import read_lines, shortened
 
 COLUMNS = CostRow.__struct_fields__
 CSV_OPTIONS: dict[str, Any] = {"format": "csv", "null": "null", "escape": "\\", "encoding": "utf8"}
-PRICE_LINES = """costmeter.price_lines(
-    lines, input_tokens, cached_input_tokens, cache_write_tokens, output_tokens, reasoning_tokens)"""
+TOKENS = ("input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
+PRICE_LINES = f"costmeter.price_lines(lines, {', '.join(TOKENS)})"
 
 _FLAT = COLUMNS.index("flags")
 _ENCODER = msgspec.json.Encoder(decimal_format="number")

@@ -54,9 +54,9 @@ async def store_batch(
         async with ledger.fenced() as tx:
             if first:
                 await first(tx)
-            return await _finish(
-                tx, await admitting(tx, batch.priced_by(tx.config.prices), alerting), alerting
-            )
+            parts = await admitting(tx, batch.priced_by(tx.config.prices), alerting)
+            await _record_refusals(tx, parts, alerting)
+        return sum(map(tally, parts), Tally())
 
     try:
         return await attempt(_admit_whole)
@@ -102,9 +102,8 @@ async def _admit_whole(tx: Transaction, batch: Batch, alerting: bool) -> list[Ad
     return [admitted]
 
 
-async def _finish(tx: Transaction, parts: list[Admission], alerting: bool) -> Tally:
+async def _record_refusals(tx: Transaction, parts: list[Admission], alerting: bool) -> None:
     if refusals := [refusal for part in parts for refusal in part.refusals]:
         await dead_letters.add(tx.conn, refusals)
         if alerting:
             await alerts.add(tx.conn, await ingest_alerts.refused(tx, refusals))
-    return sum(map(tally, parts), Tally())
